@@ -1,0 +1,1 @@
+"""Hand-written RTL, HLS sources and templates."""

@@ -1,0 +1,1 @@
+"""Turn a machine-health autoencoder into verified FPGA IP."""

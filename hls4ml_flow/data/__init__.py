@@ -1,0 +1,1 @@
+"""Users' tables, and the roles of their columns."""

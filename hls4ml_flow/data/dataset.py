@@ -1,0 +1,65 @@
+"""Rows with the roles of their columns resolved."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hls4ml_flow.records import Bools, Floats, Ints, Record
+
+
+class Roles(Record):
+    """Which column is what. With no `features`, they are the other columns, timestamps aside."""
+
+    features: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    conditions: tuple[str, ...] = ()
+    unit: str | None = None
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One row for each row of the user's table, in order."""
+
+    feature_names: tuple[str, ...]
+    features: Floats
+    """Shape (rows, features). An empty cell is NaN."""
+    conditions: dict[str, NDArray[Any]]
+    """Each column holds floats (NaN where empty) or strings ("" where empty)."""
+    units: NDArray[np.str_] | None
+    """The machine of each row ("" where empty)."""
+    faulty: Bools
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def column(self, name: str) -> NDArray[Any]:
+        """A condition, or a feature that stands in for one."""
+        if name in self.conditions:
+            return self.conditions[name]
+        return self.features[:, self.feature_names.index(name)]
+
+    def complete(self) -> Bools:
+        """The rows with a finite value in every cell that scoring needs. The rest are invalid."""
+        complete = np.asarray(np.isfinite(self.features).all(axis=1))
+        for values in (*self.conditions.values(), *([] if self.units is None else [self.units])):
+            complete &= np.isfinite(values) if values.dtype.kind == "f" else values != ""
+        return complete
+
+    def take(self, rows: Ints | Bools | slice) -> "Dataset":
+        return Dataset(
+            self.feature_names,
+            self.features[rows],
+            {name: values[rows] for name, values in self.conditions.items()},
+            None if self.units is None else self.units[rows],
+            self.faulty[rows],
+        )
+
+    def machine_numbers(self) -> Ints:
+        """Each row's machine, numbered in order of first appearance."""
+        if self.units is None:
+            return np.zeros(len(self), np.int64)
+        _, first, inverse = np.unique(self.units, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[inverse]

@@ -1,0 +1,1 @@
+"""The hls4ml graph and its Vitis HLS project."""

@@ -1,0 +1,1 @@
+"""Model files from other tools, read into the network graph."""

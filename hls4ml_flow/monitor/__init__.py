@@ -1,0 +1,1 @@
+"""The floating-point monitor: conditions, conditioning, machines, network and thresholds."""

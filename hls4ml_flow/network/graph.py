@@ -1,0 +1,102 @@
+"""A small typed graph over flat vectors. Each node's result goes by the node's name."""
+
+import operator
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from hls4ml_flow.network.functions import FUNCTIONS
+from hls4ml_flow.records import Floats, Record
+
+INPUT = "input"
+
+
+class Dense(Record):
+    kind: Literal["dense"] = "dense"
+    name: str
+    source: str
+    weights: Floats
+    """Shape (inputs, outputs)."""
+    bias: Floats
+
+    def apply(self, tensors: Mapping[str, Floats]) -> Floats:
+        return tensors[self.source] @ self.weights + self.bias
+
+
+class Activation(Record):
+    kind: Literal["activation"] = "activation"
+    name: str
+    source: str
+    function: str
+    """A key of `FUNCTIONS`."""
+    parameters: tuple[float, ...] = ()
+
+    def evaluate(self, values: Floats) -> Floats:
+        return FUNCTIONS[self.function].evaluate(values, *self.parameters)
+
+    def apply(self, tensors: Mapping[str, Floats]) -> Floats:
+        return self.evaluate(tensors[self.source])
+
+
+Operator = Literal["add", "subtract", "multiply"]
+OPERATORS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
+
+
+class Combine(Record):
+    """`operand <operator> source`, element by element.
+
+    A longer operand gives its leading elements, so a reconstruction can be subtracted from an input
+    that ends in context values.
+    """
+
+    kind: Literal["combine"] = "combine"
+    name: str
+    source: str
+    operand: str
+    operator: Operator
+
+    def apply(self, tensors: Mapping[str, Floats]) -> Floats:
+        source = tensors[self.source]
+        return OPERATORS[self.operator](tensors[self.operand][:, : source.shape[1]], source)
+
+
+Node = Annotated[Dense | Activation | Combine, Field(discriminator="kind")]
+
+
+class Graph(Record):
+    inputs: int
+    nodes: tuple[Node, ...]
+    """In an order that computes every tensor before its use."""
+
+    def run(self, rows: Floats) -> dict[str, Floats]:
+        tensors = {INPUT: rows}
+        for node in self.nodes:
+            tensors[node.name] = node.apply(tensors)
+        return tensors
+
+    def sizes(self) -> dict[str, int]:
+        return {name: t.shape[1] for name, t in self.run(np.zeros((0, self.inputs))).items()}
+
+
+class Network(Graph):
+    """A graph that ends in a health score: `scale` times the sum of the squares of all `terms`.
+
+    Every score is written as a sum of squares, which the hardware accumulates at full precision.
+    """
+
+    residual: str
+    """Input minus reconstruction. `scale` times its sum of squares is the reconstruction error."""
+    terms: tuple[str, ...]
+    contributions: str
+    """One value per feature, whose magnitudes rank the features behind a score."""
+    scale: float
+
+    def scores(self, tensors: Mapping[str, Floats]) -> tuple[Floats, Floats]:
+        """The score and the reconstruction error."""
+        sums = {
+            name: self.scale * np.einsum("ij,ij->i", tensors[name], tensors[name])
+            for name in {self.residual, *self.terms}
+        }
+        return np.sum([sums[name] for name in self.terms], axis=0), sums[self.residual]

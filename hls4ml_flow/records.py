@@ -1,0 +1,64 @@
+"""Immutable records that hold arrays, and their versioned JSON files."""
+
+import base64
+import io
+import json
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+
+from hls4ml_flow.errors import FlowError
+
+
+def _encode(array: NDArray[Any]) -> str:
+    buffer = io.BytesIO()
+    np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def _decoder(dtype: type) -> PlainValidator:
+    def decode(value: Any) -> NDArray[Any]:
+        if isinstance(value, str):
+            value = np.load(io.BytesIO(base64.b64decode(value)), allow_pickle=False)
+        return np.asarray(value, dtype)
+
+    return PlainValidator(decode)
+
+
+_AS_TEXT = PlainSerializer(_encode, when_used="json")
+Floats = Annotated[NDArray[np.float64], _decoder(np.float64), _AS_TEXT]
+Ints = Annotated[NDArray[np.int64], _decoder(np.int64), _AS_TEXT]
+Bools = Annotated[NDArray[np.bool_], _decoder(np.bool_), _AS_TEXT]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Document(Record):
+    """A record that is a file of its own. Raise `FORMAT`, with a migration, when fields change."""
+
+    FORMAT: ClassVar[int]
+
+    def save(self, path: Path) -> None:
+        content = {"format": self.FORMAT, **self.model_dump(mode="json")}
+        path.write_text(json.dumps(content, indent=1) + "\n")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            content = json.loads(path.read_bytes())
+            if (version := content.pop("format")) != cls.FORMAT:
+                raise FlowError(
+                    f"{path} has format {version}, and this release reads format {cls.FORMAT}. "
+                    "Upgrade hls4ml-flow."
+                )
+            return cls.model_validate(content)
+        except (ValueError, KeyError, TypeError, AttributeError, EOFError) as error:
+            raise FlowError(f"{path} is damaged. Restore it, or make the folder again.") from error

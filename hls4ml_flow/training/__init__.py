@@ -1,0 +1,1 @@
+"""Fitting a monitor to healthy rows."""

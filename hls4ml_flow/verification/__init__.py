@@ -1,0 +1,1 @@
+"""Simulation of a build, and its report."""

@@ -1,0 +1,1 @@
+"""Autoencoder definitions and the simulated machine."""
