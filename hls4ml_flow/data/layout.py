@@ -1,0 +1,79 @@
+"""Where the header and the data start, in the first rows of a text file or a worksheet."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hls4ml_flow.data.columns import check_width, is_timestamp, number_in
+from hls4ml_flow.errors import FlowError
+
+Row = Sequence[str]
+
+
+class Layout(NamedTuple):
+    header: Row | None
+    start: int
+    """The position of the first row of data."""
+    width: int
+
+
+def find_layout(rows: Sequence[Row], origin: str) -> Layout:
+    """Pass over titles and find the header, without ever passing over a row of data."""
+    widths = Counter(len(row) for row in rows if any(row))
+    if not widths:
+        raise FlowError(f"{origin} is empty. Give a file with one row per sample.")
+    width = max(widths, key=lambda count: (widths[count], count))
+    check_width(width, origin)
+    full = [row for row in rows if len(row) == width and any(row)]
+    # The later half, so that titles and the header do not vote in a short file.
+    voters = full[len(full) // 2 :][-32:]
+    measured = [at for at in range(width) if any(_is_value(row[at]) for row in voters)]
+    if not measured:
+        position = rows.index(full[0])
+        return Layout(full[0], position + 1, width)
+
+    header, most_names = None, 0
+    for position, row in enumerate(rows):
+        cells = [row[at] for at in measured if at < len(row)]
+        values, names = sum(map(_is_value, cells)), sum(map(_is_name, cells))
+        if header is None and _counts_columns(row, rows[position + 1 :], width):
+            return Layout(row, position + 1, width)
+        if 2 * values > len(measured) or (header is not None and values and not names):
+            if header is None and names:
+                raise FlowError(
+                    f"Row 1 of {origin} has the word {next(filter(_is_name, cells))!r} among "
+                    "numbers, so it could be a header or data. Correct that cell, or start every "
+                    "column's name with a letter."
+                )
+            break
+        is_title = width > 1 and sum(map(bool, row)) == 1 and (len(measured) > 1 or not row[-1])
+        if names > most_names and not is_title and len(row) >= max(measured):
+            header, most_names = position, names
+    if header is not None:
+        return Layout(rows[header], header + 1, width)
+    starts = (at for at, row in enumerate(rows) if _is_data(row, measured, width))
+    return Layout(None, next(starts, 0), width)
+
+
+def _is_value(cell: str) -> bool:
+    number = number_in(cell.replace(",", ""))
+    return is_timestamp(cell) if number is None else not math.isnan(number)
+
+
+def _is_name(cell: str) -> bool:
+    return number_in(cell) is None and not _is_value(cell)
+
+
+def _is_data(row: Row, measured: Sequence[int], width: int) -> bool:
+    if len(row) != width:
+        return any(row) and not any(map(_is_name, row))
+    return any(_is_value(row[at]) for at in measured) or not any(map(_is_name, row))
+
+
+def _counts_columns(row: Row, later: Sequence[Row], width: int) -> bool:
+    """Whether this is the header 0, 1, 2, ... that pandas gives to an array's columns."""
+    numbers = [cell for cell in row if _is_value(cell)]
+    if len(row) != width or len(numbers) < 2 or numbers != list(map(str, range(len(numbers)))):
+        return False
+    return len(numbers) > 4 or any("." in cell for cells in later[:32] for cell in cells)
