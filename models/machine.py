@@ -53,8 +53,8 @@ FEATURES = (
 def simulate(machines: int = 12, rows: int = 400, *, worn: float = 0.5, seed: int = 0) -> Columns:
     """`rows` snapshots of each machine, one machine after another.
 
-    The last `worn` share of the machines start to wear around the middle of their rows. Beside
-    `FEATURES` and `CONDITIONS`, the columns are `machine`, `wear` (0 to 1) and `label` (1 is faulty).
+    The last `worn` share of the machines start to wear around the middle of their rows. The columns
+    are `machine`, `CONDITIONS`, `FEATURES`, `wear` (0 to 1) and `label` (1 is faulty).
     """
     fleet = []
     for number in range(machines):

@@ -1,7 +1,7 @@
 """Finding the regimes in the condition columns of healthy rows.
 
 Each column is first cut wherever its values leave a clear gap, which separates states and set
-points. Every combination that occurs is a regime. Those that still span much of a column are halved.
+points. Every combination that occurs is a regime. Those that span much of a column are halved.
 """
 
 from collections import Counter
@@ -54,8 +54,8 @@ def healthy_rows(dataset: Dataset) -> Dataset:
     if not len(healthy):
         raise FlowError(
             f"None of the {len(dataset)} rows is healthy and complete: "
-            f"{dataset.faulty.sum()} are labelled faulty, and {(~dataset.complete()).sum()} have an "
-            "empty or non-finite cell. Check --label (0 means healthy), or --ignore empty columns."
+            f"{dataset.faulty.sum()} are labelled faulty, and {(~dataset.complete()).sum()} have "
+            "an empty or non-finite cell. Check --label (0 is healthy), or --ignore empty columns."
         )
     return healthy
 

@@ -1,0 +1,117 @@
+"""Train a monitor on the healthy rows of a table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hls4ml_flow.console import say
+from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.table import Source, read_dataset
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.training.fitting import fit
+from hls4ml_flow.training.folder import TrainedModel, load_model_folder, save_model_folder
+from hls4ml_flow.training.interpolation import BETWEEN
+from hls4ml_flow.training.options import ConditioningKind, Likelihood, ModelKind, Options, ScoreKind
+
+__all__ = ["TrainedModel", "load_model_folder", "train"]
+
+_DEFAULT = Options()
+
+
+def train(
+    data: Source,
+    out: str | Path,
+    *,
+    features: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    condition: Sequence[str] = (),
+    unit: str | None = None,
+    label: str | None = None,
+    calibration: Source | None = None,
+    conditioning: ConditioningKind = _DEFAULT.conditioning,
+    interpolate: bool = _DEFAULT.interpolate,
+    discover_regimes: bool = _DEFAULT.discover_regimes,
+    baseline_rows: int = _DEFAULT.baseline_rows,
+    smoothing_shift: int = _DEFAULT.smoothing_shift,
+    model: ModelKind = _DEFAULT.model,
+    hidden: Sequence[int] = _DEFAULT.hidden,
+    latent: int = _DEFAULT.latent,
+    conditional: bool = _DEFAULT.conditional,
+    likelihood: Likelihood = _DEFAULT.likelihood,
+    beta: float = _DEFAULT.beta,
+    prior_components: int = _DEFAULT.prior_components,
+    fleet_variation: float = _DEFAULT.fleet_variation,
+    mi_penalty: float = _DEFAULT.mi_penalty,
+    adversary: float = _DEFAULT.adversary,
+    steps: int = _DEFAULT.steps,
+    learning_rate: float = _DEFAULT.learning_rate,
+    score: ScoreKind = _DEFAULT.score,
+    latent_share: float = _DEFAULT.latent_share,
+    holdout: float = _DEFAULT.holdout,
+    false_alarm_rate: float = _DEFAULT.false_alarm_rate,
+    warning_rate: float | None = _DEFAULT.warning_rate,
+    seed: int = _DEFAULT.seed,
+) -> TrainedModel:
+    """Write the model folder `out`, which `build` takes. docs/training.md explains the options.
+
+    Thresholds are set on `calibration` if it is given, and otherwise on rows held out of `data`.
+    """
+    arguments = locals()
+    options = Options.checked({name: arguments[name] for name in Options.model_fields})
+    roles = Roles(
+        features=_names(features),
+        ignore=_names(ignore),
+        conditions=_names(condition),
+        unit=unit,
+        label=label,
+    )
+    dataset, held_out = read_dataset(data, roles), None
+    if calibration is not None:
+        extra = read_dataset(calibration, roles.replace(features=dataset.feature_names))
+        held_out = np.arange(len(dataset) + len(extra)) >= len(dataset)
+        dataset = _joined(dataset, extra)
+    trained = fit(dataset, roles, options, held_out)
+    save_model_folder(trained, dataset, Path(out))
+    _report(trained, Path(out))
+    return trained
+
+
+def _names(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _joined(first: Dataset, second: Dataset) -> Dataset:
+    def columns(rows: Dataset) -> object:
+        kinds = {name: values.dtype.kind for name, values in rows.conditions.items()}
+        return rows.feature_names, kinds, rows.units is None
+
+    if columns(first) != columns(second):
+        raise FlowError(
+            "--calibration has other columns, or column types, than the data. Match them."
+        )
+    return Dataset(
+        first.feature_names,
+        np.concatenate([first.features, second.features]),
+        {name: np.r_[values, second.conditions[name]] for name, values in first.conditions.items()},
+        None if first.units is None else np.r_[first.units, second.units],
+        np.r_[first.faulty, second.faulty],
+    )
+
+
+def _report(trained: TrainedModel, out: Path) -> None:
+    rows, names = trained.rows, trained.monitor.front.regimes.names
+    between = sum(name.startswith(BETWEEN) for name in names)
+    say(f"Trained on {rows.fitted:,} healthy rows, with {rows.held_out:,} more for the thresholds.")
+    if rows.faulty or rows.incomplete:
+        say(f"Left out {rows.faulty:,} rows labelled faulty and {rows.incomplete:,} incomplete.")
+    bridged = f", and {between} interpolated between them" if between else ""
+    say(f"Operating conditions: {len(names) - between}{bridged}.")
+    if trained.probe:
+        say(
+            f"A probe finds the condition from the latent {trained.probe.accuracy:.0%} of the time "
+            f"(chance is {trained.probe.chance:.0%})."
+        )
+    for note in trained.notes:
+        say(note)
+    say(f"Wrote {out}")

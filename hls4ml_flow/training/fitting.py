@@ -1,0 +1,122 @@
+"""From rows to a trained monitor."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.monitor.monitor import FrontEnd
+from hls4ml_flow.monitor.readings import Status
+from hls4ml_flow.monitor.regimes import Regimes
+from hls4ml_flow.network.graph import Network
+from hls4ml_flow.records import Bools, Floats
+from hls4ml_flow.training.discovery import discover_regimes
+from hls4ml_flow.training.extras import needing_torch
+from hls4ml_flow.training.folder import RowCounts, TrainedModel
+from hls4ml_flow.training.front import fit_front, machine_offsets
+from hls4ml_flow.training.holdout import hold_out
+from hls4ml_flow.training.interpolation import with_interpolation
+from hls4ml_flow.training.options import Options
+from hls4ml_flow.training.probe import probe
+from hls4ml_flow.training.regimes import fit_regimes, healthy_rows
+from hls4ml_flow.training.scores import LATENT, scoring_network
+from hls4ml_flow.training.thresholds import calibrate, checked_warning_rate
+
+_LEAST_ROWS = 5
+_LEAST_FLEET = 3
+
+
+def fit(
+    dataset: Dataset, roles: Roles, options: Options, held_out: Bools | None = None
+) -> TrainedModel:
+    """Train on the healthy rows. `held_out` marks those for thresholds, if the user chose them."""
+    healthy = healthy_rows(dataset)
+    regimes = _regimes(healthy, options)
+    if held_out is None:
+        held_out = hold_out(healthy, regimes, options.holdout, options.baseline_rows)
+    else:
+        held_out = held_out[dataset.complete() & ~dataset.faulty]
+    _require_rows(held_out, "healthy rows")
+    front, notes = fit_front(healthy, held_out, regimes, options)
+    inputs, regime, status, _ = front.prepare(healthy)
+    scored = status == Status.OK
+    _require_rows(held_out[scored], "healthy rows beyond the machines' baselines")
+
+    network, parameters = fit_network(front, healthy, held_out, options)
+    rates = (
+        options.false_alarm_rate,
+        checked_warning_rate(options.false_alarm_rate, options.warning_rate),
+    )
+    monitor = calibrate(
+        front, network, healthy, false_alarm_rate=rates[0], warning_rate=rates[1], rows=held_out
+    )
+    if options.interpolate and options.conditioning != "global" and healthy.conditions:
+        monitor = with_interpolation(monitor, healthy, rates)
+    if options.discover_regimes and not regimes.columns:
+        notes.append("The features show no separate regimes, so there is one.")
+    if (count := (held_out & scored).sum()) * options.false_alarm_rate < 1:
+        notes.append(
+            f"Thresholds rest on {count} held-out rows, too few to show a false-alarm rate of "
+            f"{options.false_alarm_rate:.2%}. Record more."
+        )
+    return TrainedModel(
+        monitor=monitor,
+        roles=roles.replace(features=dataset.feature_names),
+        options=options,
+        rows=RowCounts(
+            fitted=int((~held_out).sum()),
+            held_out=int(held_out.sum()),
+            faulty=int(dataset.faulty.sum()),
+            incomplete=int((~dataset.complete() & ~dataset.faulty).sum()),
+        ),
+        probe=probe(network.run(inputs[scored])[LATENT], regime[scored], held_out[scored]),
+        notes=tuple(notes),
+        parameters=parameters,
+    )
+
+
+def fit_network(
+    front: FrontEnd, healthy: Dataset, held_out: Bools, options: Options
+) -> tuple[Network, dict[str, Floats]]:
+    """The network behind a given front end, and its PyTorch parameters."""
+    with needing_torch():
+        from hls4ml_flow.training.learning import learn
+
+    inputs, regime, status, _ = front.prepare(healthy)
+    rows = (status == Status.OK) & ~held_out
+    features = len(front.features)
+    offsets = np.zeros((1, features))
+    if front.machines:
+        fleet = machine_offsets(front, healthy.take(~held_out))
+        if len(fleet) >= _LEAST_FLEET and fleet.any():
+            offsets = fleet * np.sqrt(options.fleet_variation / np.mean(fleet**2))
+    conditions = front.regimes.values(healthy)[rows]
+    parameters = learn(inputs[rows], regime[rows], conditions, offsets, options)
+    return scoring_network(parameters, options, inputs[rows], features), parameters
+
+
+def without_roles(dataset: Dataset) -> Dataset:
+    """The rows as a plain autoencoder sees them: with no conditions and no machines."""
+    return replace(dataset, conditions={}, units=None)
+
+
+def _regimes(healthy: Dataset, options: Options) -> Regimes:
+    if options.discover_regimes and healthy.conditions:
+        raise FlowError("--discover-regimes is for data without --condition. Drop one of the two.")
+    regimes = discover_regimes(healthy) if options.discover_regimes else fit_regimes(healthy)
+    if len(regimes.names) == 1 and (options.conditional or options.mi_penalty or options.adversary):
+        raise FlowError(
+            "--conditional, --mi-penalty and --adversary need several operating conditions, and "
+            "there is one. Name a --condition column that varies."
+        )
+    return regimes
+
+
+def _require_rows(held_out: Bools, what: str) -> None:
+    fitted, held = (~held_out).sum(), held_out.sum()
+    if min(fitted, held) < _LEAST_ROWS:
+        raise FlowError(
+            f"There are too few {what}: {fitted} to train on and {held} to set thresholds on, "
+            f"where each needs {_LEAST_ROWS} and should have hundreds. Record more."
+        )

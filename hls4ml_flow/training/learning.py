@@ -1,0 +1,80 @@
+"""The PyTorch training loop. Import this module through `needing_torch`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from hls4ml_flow.console import progress
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.models.autoencoders import Autoencoder, VariationalAutoencoder
+from hls4ml_flow.models.decoupling import Adversary, mutual_information
+from hls4ml_flow.records import Floats, Ints
+from hls4ml_flow.training.options import Options
+
+_BATCH = 256
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Repeatable on any number of cores, and with the caller's random state left as it was."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def new_module(options: Options, features: int, inputs: int) -> Autoencoder:
+    sizes = (features, options.hidden, options.latent)
+    context, likelihood = inputs - features, options.likelihood
+    if options.model == "vae":
+        return VariationalAutoencoder(
+            *sizes,
+            context=context,
+            likelihood=likelihood,
+            prior_components=options.prior_components,
+        )
+    return Autoencoder(*sizes, context=context, likelihood=likelihood)
+
+
+def learn(
+    inputs: Floats, regime: Ints, conditions: Floats, offsets: Floats, options: Options
+) -> dict[str, Floats]:
+    """Train on `inputs`, and return the module's parameters.
+
+    Each row has a random multiple of one of `offsets` (machines, features) added, which draws the
+    latent to the directions in which machines differ.
+    """
+    features = offsets.shape[1]
+    rows = torch.as_tensor(inputs, dtype=torch.float32)
+    shifts = torch.as_tensor(np.pad(offsets, ((0, 0), (0, rows.shape[1] - features)))).float()
+    labels = torch.as_tensor(regime)
+    one_hot = torch.eye(int(regime.max()) + 1)
+    measured = torch.as_tensor(conditions - conditions.mean(axis=0), dtype=torch.float32)
+    with seeded(options.seed), progress("Training", options.steps) as advance:
+        module = new_module(options, features, rows.shape[1])
+        adversary = Adversary(options.latent, torch.bincount(labels) / len(labels))
+        optimiser = torch.optim.Adam(module.parameters(), options.learning_rate, fused=True)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, options.steps)
+        for step in range(options.steps):
+            batch = torch.randint(len(rows), (_BATCH,))
+            shift = shifts[torch.randint(len(shifts), (_BATCH,))] * torch.randn(_BATCH, 1)
+            loss, latent = module.loss(rows[batch] + shift, options.beta)
+            if options.mi_penalty:
+                known = torch.cat([one_hot[labels[batch]], measured[batch]], dim=1)
+                loss = loss + options.mi_penalty * mutual_information(latent, known)
+            if options.adversary:
+                loss = loss + options.adversary * adversary.penalty(latent, labels[batch])
+            if not loss.isfinite():
+                raise FlowError(f"Training diverged at step {step + 1}. Lower --learning-rate.")
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            schedule.step()
+            advance(step + 1)
+    return {name: value.double().numpy() for name, value in module.state_dict().items()}

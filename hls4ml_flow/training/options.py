@@ -1,0 +1,67 @@
+"""What `train` can be asked for. docs/training.md explains each option."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, PositiveInt, ValidationError
+
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.records import Record
+from hls4ml_flow.training.thresholds import checked_warning_rate
+
+ModelKind = Literal["ae", "vae"]
+ScoreKind = Literal["sum", "reconstruction", "latent", "nll"]
+Likelihood = Literal["mse", "bce", "gaussian"]
+ConditioningKind = Literal["regression", "regime", "global"]
+
+
+class Options(Record):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    conditioning: ConditioningKind = "regression"
+    interpolate: bool = True
+    discover_regimes: bool = False
+    baseline_rows: int = Field(20, ge=0, le=4096)
+    smoothing_shift: int = Field(4, ge=0, le=8)
+
+    model: ModelKind = "ae"
+    hidden: tuple[PositiveInt, ...] = (16,)
+    latent: PositiveInt = 2
+    conditional: bool = False
+    likelihood: Likelihood = "mse"
+    beta: float = Field(1.0, ge=0)
+    prior_components: PositiveInt = 1
+
+    fleet_variation: float = Field(1.0, ge=0)
+    mi_penalty: float = Field(0.0, ge=0)
+    adversary: float = Field(0.0, ge=0)
+    steps: PositiveInt = 2000
+    learning_rate: float = Field(0.01, gt=0)
+    seed: int = Field(0, ge=0, lt=2**63)
+
+    score: ScoreKind = "sum"
+    latent_share: float = Field(0.5, gt=0, lt=1)
+    holdout: float = Field(0.25, gt=0, le=0.5)
+    false_alarm_rate: float = 0.01
+    warning_rate: float | None = None
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            options = cls(**values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            flag = str(problem["loc"][0]).replace("_", "-")
+            raise FlowError(f"--{flag} is {problem['input']!r}. {problem['msg']}.") from None
+        checked_warning_rate(options.false_alarm_rate, options.warning_rate)
+        if options.score == "nll" and options.likelihood != "gaussian":
+            raise FlowError("--score nll needs a learned variance. Add --likelihood gaussian.")
+        if options.model != "vae" and (options.prior_components > 1 or options.beta != 1):
+            raise FlowError("--beta and --prior-components belong to a VAE. Add --model vae.")
+        return options
+
+
+PLAIN = Options(
+    conditioning="global", baseline_rows=0, score="reconstruction", hidden=(32,), latent=4
+)
+"""The textbook autoencoder: one mean and scale for all rows, and the reconstruction error."""

@@ -1,0 +1,132 @@
+"""Dense autoencoders in PyTorch: plain or variational, and optionally conditional.
+
+A row holds the features, then any context values. The encoder sees both, and the decoder sees the
+latent and the context.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.distributions import Categorical, Distribution, Independent, MixtureSameFamily, Normal
+
+from hls4ml_flow.network.functions import LOG_VARIANCE_BOUND
+
+
+class Stack(nn.Module):
+    """ReLU layers, then a linear head for the mean and perhaps one for the log-variance."""
+
+    def __init__(self, sizes: Sequence[int], *, with_variance: bool) -> None:
+        super().__init__()
+        self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes[:-1]))
+        self.mean = nn.Linear(*sizes[-2:])
+        self.log_variance = nn.Linear(*sizes[-2:]) if with_variance else None
+
+    def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the log-variance, which is zero without a head of its own."""
+        for layer in self.hidden:
+            values = torch.relu(layer(values))
+        mean = self.mean(values)
+        if self.log_variance is None:
+            return mean, torch.zeros_like(mean)
+        return mean, LOG_VARIANCE_BOUND * torch.tanh(self.log_variance(values) / LOG_VARIANCE_BOUND)
+
+
+class Autoencoder(nn.Module):
+    def __init__(
+        self,
+        features: int,
+        hidden: Sequence[int],
+        latent: int,
+        *,
+        context: int = 0,
+        likelihood: str = "mse",
+    ) -> None:
+        """`likelihood` is "mse", "bce" or "gaussian", for which the decoder learns a variance."""
+        super().__init__()
+        self.features, self.likelihood = features, likelihood
+        self.encoder = Stack(
+            [features + context, *hidden, latent],
+            with_variance=isinstance(self, VariationalAutoencoder),
+        )
+        self.decoder = Stack(
+            [latent + context, *reversed(hidden), features], with_variance=likelihood == "gaussian"
+        )
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """The reconstruction, from the latent's mean."""
+        return self.decode(self.encoder(rows)[0], rows[:, self.features :])[0]
+
+    def decode(self, latent: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
+        return self.decoder(torch.cat([latent, context.expand(*latent.shape[:-1], -1)], dim=-1))
+
+    def log_likelihood_given(self, latent: Tensor, rows: Tensor) -> Tensor:
+        target = rows[:, : self.features]
+        mean, log_variance = self.decode(latent, rows[:, self.features :])
+        if self.likelihood == "bce":
+            # Squashing both sides puts any input in (0, 1), and keeps the logits in input units.
+            return -nn.functional.binary_cross_entropy_with_logits(
+                mean, torch.sigmoid(target).expand_as(mean), reduction="none"
+            ).sum(dim=-1)
+        return _gaussian(mean, log_variance).log_prob(target)
+
+    def loss(self, rows: Tensor, beta: float = 1.0) -> tuple[Tensor, Tensor]:
+        """The mean loss, and the latent that is deployed. `beta` weighs a VAE's KL divergence."""
+        latent, _ = self.encoder(rows)
+        return -self.log_likelihood_given(latent, rows).mean(), latent
+
+
+class VariationalAutoencoder(Autoencoder):
+    def __init__(
+        self,
+        features: int,
+        hidden: Sequence[int],
+        latent: int,
+        *,
+        context: int = 0,
+        likelihood: str = "mse",
+        prior_components: int = 1,
+    ) -> None:
+        super().__init__(features, hidden, latent, context=context, likelihood=likelihood)
+        self.has_mixture = prior_components > 1
+        learned = self.has_mixture
+        self.prior_logits = nn.Parameter(torch.zeros(prior_components), learned)
+        self.prior_mean = nn.Parameter(torch.randn(prior_components, latent) * learned, learned)
+        self.prior_log_variance = nn.Parameter(torch.zeros(prior_components, latent), learned)
+
+    def prior(self) -> Distribution:
+        """The standard normal, or a learned mixture of Gaussians."""
+        return MixtureSameFamily(
+            Categorical(logits=self.prior_logits, validate_args=False),
+            _gaussian(self.prior_mean, self.prior_log_variance),
+            validate_args=False,
+        )
+
+    def loss(self, rows: Tensor, beta: float = 1.0) -> tuple[Tensor, Tensor]:
+        """The negative ELBO. A mixture has no analytic KL, so one sample estimates it."""
+        mean, log_variance = self.encoder(rows)
+        posterior = _gaussian(mean, log_variance)
+        latent = posterior.rsample()
+        if self.has_mixture:
+            divergence = posterior.log_prob(latent) - self.prior().log_prob(latent)
+        else:
+            divergence = 0.5 * (mean**2 + log_variance.exp() - log_variance - 1).sum(dim=-1)
+        return (beta * divergence - self.log_likelihood_given(latent, rows)).mean(), mean
+
+    def sample(self, context: Tensor) -> Tensor:
+        """The decoder's mean for one draw from the prior per row of `context`."""
+        return self.decode(self.prior().sample(torch.Size([len(context)])), context)[0]
+
+    def log_likelihood(self, rows: Tensor, samples: int) -> Tensor:
+        """log p(row), by importance sampling from the posterior."""
+        posterior = _gaussian(*self.encoder(rows))
+        latent = posterior.sample(torch.Size([samples]))
+        joint = self.log_likelihood_given(latent, rows) + self.prior().log_prob(latent)
+        return torch.logsumexp(joint - posterior.log_prob(latent), dim=0) - math.log(samples)
+
+
+def _gaussian(mean: Tensor, log_variance: Tensor) -> Distribution:
+    normal = Normal(mean, torch.exp(log_variance / 2), validate_args=False)
+    return Independent(normal, 1, validate_args=False)
