@@ -21,6 +21,7 @@ from hls4ml_flow.data.columns import (
 )
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.layout import find_layout
+from hls4ml_flow.data.messages import first_line
 from hls4ml_flow.data.scratch import Scratch
 from hls4ml_flow.data.text import MAX_BYTES, read_text
 from hls4ml_flow.errors import FlowError
@@ -74,9 +75,8 @@ def _open_file(path: Path, scratch: Scratch) -> Table:
     except csv.Error as error:
         raise FlowError(f"{path} is not a table ({error}). Save it as CSV.") from error
     except Exception as error:  # Each library has its own errors for a damaged file.
-        cause = str(error).partition("\n")[0][:200]
         raise FlowError(
-            f"{path} cannot be read, and may be empty, cut short or damaged ({cause}). "
+            f"{path} cannot be read, and may be empty, cut short or damaged ({first_line(error)}). "
             "Copy or export it again."
         ) from error
 

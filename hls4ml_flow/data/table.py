@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from hls4ml_flow.data.columns import MAX_FEATURES, Column, Table, number_in, positional_names
 from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.data.scratch import open_scratch
 from hls4ml_flow.data.sources import Source, open_tables
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.records import Bools, Floats
 
-__all__ = ["Source", "list_names", "read_columns", "read_dataset"]
+__all__ = ["Source", "read_columns", "read_dataset"]
 
 HEALTHY_WORDS = ("healthy", "normal", "ok", "good", "nominal", "baseline", "no", "n", "正常")
 FAULTY_WORDS = (
@@ -58,11 +59,6 @@ def read_columns(source: Source, names: Sequence[str]) -> dict[str, Floats]:
     with open_scratch() as scratch:
         tables = [_Names(table) for table in open_tables(source, scratch)]
         return {name: np.concatenate([table.numbers(name) for table in tables]) for name in names}
-
-
-def list_names(names: Sequence[str], most: int = 40) -> str:
-    shown = ", ".join(name[:60] for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
 def _key(name: str) -> str:

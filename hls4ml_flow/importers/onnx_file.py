@@ -1,0 +1,104 @@
+"""Opening an ONNX file, and running it in ONNX Runtime."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.inliner
+import onnxruntime
+from onnx.external_data_helper import load_external_data_for_tensor, uses_external_data
+from onnx.reference import ReferenceEvaluator
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
+
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.importers.autoencoder import Forward
+from hls4ml_flow.records import Floats
+
+MAX_PARAMETERS = 2**24
+MAX_NODES = 10_000
+_MAX_BYTES = 16 * MAX_PARAMETERS
+_NEWEST_IR = 10
+_SILENT = 4
+
+
+def load_onnx(path: Path) -> onnx.ModelProto:
+    too_large = FlowError(
+        f"{path} is past the limits of {MAX_PARAMETERS:,} parameters and {MAX_NODES:,} nodes. "
+        "Use a smaller model."
+    )
+    if path.stat().st_size > _MAX_BYTES:
+        raise too_large
+    model = onnx.load_model_from_string(path.read_bytes())
+    if not (model.graph.node and model.opset_import):
+        raise ValueError("it has no complete graph")
+    parameters = sum(math.prod(map(abs, tensor.dims)) for tensor in _tensors(model))
+    if parameters > MAX_PARAMETERS or len(model.graph.node) > MAX_NODES:
+        raise too_large
+    if model.functions:
+        model = onnx.inliner.inline_local_functions(model)
+    for tensor in filter(uses_external_data, _tensors(model)):
+        _load_external(tensor, path)
+    return model
+
+
+def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    yield from model.graph.initializer
+    for node in model.graph.node:
+        yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+
+
+def _load_external(tensor: onnx.TensorProto, path: Path) -> None:
+    location = {entry.key: entry.value for entry in tensor.external_data}["location"]
+    folder = path.parent.resolve()
+    if not (folder / location).resolve().is_relative_to(folder):
+        raise FlowError(
+            f"{path} keeps weights in {location!r}, outside its own folder. "
+            "Export it again with its weights inside it or beside it."
+        )
+    if not (folder / location).is_file():
+        raise FlowError(f"{path} keeps weights in {location!r}, which is missing. Copy it there.")
+    load_external_data_for_tensor(tensor, str(folder))
+    tensor.data_location = onnx.TensorProto.DEFAULT
+    del tensor.external_data[:]
+
+
+def onnx_forward(
+    model: onnx.ModelProto, source: onnx.ValueInfoProto, shape: Sequence[int], output: str
+) -> Forward:
+    """Run the nodes behind `output`, and no others. `shape` is that of one input."""
+    part = _part(model, source, output)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(source.type.tensor_type.elem_type)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _SILENT
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    try:
+        session = onnxruntime.InferenceSession(
+            part.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+    except NoKernel:  # Some operators have none for float64.
+        session = ReferenceEvaluator(part)
+
+    def forward(rows: Floats) -> Floats:
+        batch = math.prod(shape) // rows.shape[1]
+        padded = np.pad(rows, ((0, -len(rows) % batch), (0, 0))).astype(dtype)
+        results = [session.run(None, {source.name: x})[0] for x in padded.reshape(-1, *shape)]
+        return np.array(results, np.float64).reshape(padded.shape)[: len(rows)]
+
+    return forward
+
+
+def _part(model: onnx.ModelProto, source: onnx.ValueInfoProto, output: str) -> onnx.ModelProto:
+    needed, nodes = {output}, []
+    for node in reversed(model.graph.node):
+        if not needed.isdisjoint(node.output):
+            needed.update(filter(None, node.input))
+            nodes.append(node)
+    weights = [tensor for tensor in model.graph.initializer if tensor.name in needed]
+    result = onnx.ValueInfoProto(name=output)
+    graph = onnx.helper.make_graph(nodes[::-1], "reconstruction", [source], [result], weights)
+    domains = {"", "ai.onnx", *(node.domain for node in nodes)}
+    opsets = [opset for opset in model.opset_import if opset.domain in domains]
+    return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=_NEWEST_IR)
