@@ -38,6 +38,9 @@ class Column:
     text: Callable[[], Texts]
     """The stripped cells. A function, because few columns are ever needed as text."""
 
+    def is_blank(self) -> bool:
+        return bool(np.isnan(self.numbers).all()) and not any(self.text())
+
     def is_mostly_words(self) -> bool:
         return bool(self.is_word.sum() > np.count_nonzero(~np.isnan(self.numbers)))
 

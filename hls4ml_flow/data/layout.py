@@ -38,22 +38,34 @@ def find_layout(rows: Sequence[Row], origin: str) -> Layout:
         cells = [row[at] for at in measured if at < len(row)]
         values, names = sum(map(_is_value, cells)), sum(map(_is_name, cells))
         if header is None and _counts_columns(row, rows[position + 1 :], width):
-            return Layout(row, position + 1, width)
+            return Layout(None if all(map(_is_value, row)) else row, position + 1, width)
         if 2 * values > len(measured) or (header is not None and values and not names):
             if header is None and names:
-                raise FlowError(
-                    f"Row 1 of {origin} has the word {next(filter(_is_name, cells))!r} among "
-                    "numbers, so it could be a header or data. Correct that cell, or start every "
-                    "column's name with a letter."
-                )
+                raise _header_or_data(cells, origin)
             break
-        is_title = width > 1 and sum(map(bool, row)) == 1 and (len(measured) > 1 or not row[-1])
-        if names > most_names and not is_title and len(row) >= max(measured):
+        if names > most_names and not _is_title(row, measured, width):
             header, most_names = position, names
-    if header is not None:
-        return Layout(rows[header], header + 1, width)
-    starts = (at for at, row in enumerate(rows) if _is_data(row, measured, width))
-    return Layout(None, next(starts, 0), width)
+    if header is None:
+        start = next((at for at, row in enumerate(rows) if _is_data(row, measured, width)), 0)
+        # Empty rows below a title belong to it.
+        while any(map(any, rows[:start])) and start < position and not any(rows[start]):
+            start += 1
+        return Layout(None, start, width)
+    if sum(map(_is_value, rows[header])) >= most_names:
+        raise _header_or_data(rows[header], origin)
+    return Layout(rows[header], header + 1, width)
+
+
+def _header_or_data(cells: Row, origin: str) -> FlowError:
+    return FlowError(
+        f"Row 1 of {origin} has the word {next(filter(_is_name, cells))[:60]!r} among numbers, so "
+        "it could be a header or data. Correct that cell, or start each name with a letter."
+    )
+
+
+def _is_title(row: Row, measured: Sequence[int], width: int) -> bool:
+    is_alone = width > 1 and sum(map(bool, row)) == 1 and (len(measured) > 1 or not row[-1])
+    return is_alone or len(row) < max(measured)
 
 
 def _is_value(cell: str) -> bool:
@@ -76,4 +88,4 @@ def _counts_columns(row: Row, later: Sequence[Row], width: int) -> bool:
     numbers = [cell for cell in row if _is_value(cell)]
     if len(row) != width or len(numbers) < 2 or numbers != list(map(str, range(len(numbers)))):
         return False
-    return len(numbers) > 4 or any("." in cell for cells in later[:32] for cell in cells)
+    return len(numbers) > 4 or any({*cell} & {*".,"} for cells in later[:32] for cell in cells)

@@ -150,19 +150,26 @@ def _read_parquet(path: Path, scratch: Scratch) -> Table:
     return _named_table(scratch.database.sql(query).fetchnumpy().items(), str(path))
 
 
+def _has_numbers(rows: Sequence[Sequence[Any]]) -> bool:
+    return any(isinstance(cell, int | float) for row in rows[:SAMPLE_ROWS] for cell in row)
+
+
 def _read_workbook(path: Path, _: Scratch) -> Table:
     if zipfile.is_zipfile(path):
         _check_unpacked_size(path)
     with CalamineWorkbook.from_path(path) as book:
-        sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
-    filled = [name for name, rows in sheets.items() if rows]
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+            for name in book.sheet_names
+        }
+    filled = [name for name, rows in sheets.items() if _has_numbers(rows)]
     if len(filled) > 1:
         raise FlowError(
-            f"{path} has several sheets ({', '.join(filled)}). "
+            f"{path} has several sheets of numbers ({', '.join(filled)}). "
             "Save the one that you mean as CSV or as a workbook of its own."
         )
-    rows = sheets[filled[0]] if filled else []
-    sample = [[str(cell).strip() for cell in row] for row in rows[:SAMPLE_ROWS]]
+    rows = sheets[filled[0]] if filled else next(iter(sheets.values()))
+    sample = [[str(cell).strip().removesuffix(".0") for cell in row] for row in rows[:SAMPLE_ROWS]]
     header, start, width = find_layout(sample, str(path))
     cells = np.array(rows[start:], object).reshape(-1, width)
     return _named_table(zip(header or range(width), cells.T, strict=True), str(path))

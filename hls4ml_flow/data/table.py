@@ -61,8 +61,12 @@ def read_columns(source: Source, names: Sequence[str]) -> dict[str, Floats]:
         return {name: np.concatenate([table.numbers(name) for table in tables]) for name in names}
 
 
+def _tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
 def _key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return _tidy(name).casefold()
 
 
 class _Names:
@@ -77,14 +81,12 @@ class _Names:
         self.names: list[str] = []
         fallbacks = positional_names(len(table.columns))
         for column, fallback in zip(table.columns, fallbacks, strict=True):
-            is_edge = column is table.columns[-1] and len(table.columns) > 1
-            may_be_padding = not column.name or (is_edge and not table.has_header)
-            # A separator at the end of each line is no column, though it can be asked for by name.
-            is_padding = may_be_padding and np.isnan(column.numbers[~column.is_word]).all()
             is_index = not column.name and column is table.columns[0]
             name = column.name or ("index" if is_index else fallback)
             self.columns[_key(name)].append(column)
-            if not is_padding or column.is_word.any():
+            # A separator at the end of each line makes no column, unless one is asked for by name.
+            is_unnamed = not column.name or (not table.has_header and column is table.columns[-1])
+            if not (is_unnamed and column.is_blank()):
                 self.names.append(name)
 
     def has(self, name: str) -> bool:
@@ -181,7 +183,7 @@ def _condition(tables: Sequence[_Names], name: str) -> NDArray[Any]:
 def _words(tables: Sequence[_Names], name: str) -> NDArray[np.str_]:
     cells = np.concatenate([table.find(name).text() for table in tables]).tolist()
     # Machine 7 is the same machine after a gap in its column has made it 7.0.
-    tidy = {cell: re.sub(r"(?i)^nan$|^(-?\d+)\.0$", r"\1", cell) for cell in set(cells)}
+    tidy = {cell: re.sub(r"(?i)^nan$|^(-?\d+)\.0$", r"\1", _tidy(cell)) for cell in set(cells)}
     if max(map(len, tidy)) > _MAX_NAME_LENGTH:
         raise FlowError(
             f"Column {name!r} has a cell of over {_MAX_NAME_LENGTH} characters. Use short names."

@@ -37,6 +37,11 @@ def read_text(path: Path, scratch: Scratch) -> Table:
         lines = [" ".join(line.split()) for line in lines]
     sample = [_cells(line, separator) for line in lines[:SAMPLE_ROWS]]
     header, start, width = find_layout(sample, str(path))
+    if header is None and start and all(map(_COMMA_NUMBER.fullmatch, lines[start:SAMPLE_ROWS])):
+        raise FlowError(
+            f"{path} could be one column with decimal commas, or two columns below a title. "
+            "Write decimal points, or give each column a name."
+        )
     names = positional_names(width) if header is None else _fit(header, width, path)
 
     body = scratch.new_file()
@@ -69,10 +74,13 @@ def _lines(path: Path) -> list[str]:
             content += chunk
             if len(content) > MAX_BYTES:
                 raise FlowError(f"{path} holds over 1 GiB of text. Split it, or use Parquet.")
-    decoded = charset_normalizer.from_bytes(content).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    try:
+        text = content.decode()
+    except UnicodeDecodeError:  # Only then, as the guess can be wrong even about valid UTF-8.
+        text = str(charset_normalizer.from_bytes(content).best() or "\0")
+    if "\0" in text:
         raise FlowError(f"{path} is not text, or is damaged. Save it as CSV in UTF-8.")
-    del content, decoded
+    del content
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     lines = [line if line.strip(" ") else "" for line in text.lstrip("\ufeff").split("\n")]
     while lines and not lines[-1]:

@@ -1,0 +1,269 @@
+import gzip
+import os
+import zipfile
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pytest
+
+from hls4ml_flow.data.dataset import Roles
+from hls4ml_flow.data.table import read_columns, read_dataset
+from hls4ml_flow.errors import FlowError
+
+CLEAN = "a,b,c\n1.5,2,-3\n4,,6e2\n7,8.25,9\n"
+VALUES = np.array([[1.5, 2, -3], [4, np.nan, 600], [7, 8.25, 9]])
+COLUMNS = dict(zip("abc", VALUES.T, strict=True))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv", **roles):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_dataset(tmp_path / name, Roles(**roles))
+
+    return read
+
+
+def assert_clean(dataset, names=("a", "b", "c")):
+    assert dataset.feature_names == tuple(names)
+    np.testing.assert_array_equal(dataset.features, VALUES)
+
+
+def with_column(name, *cells):
+    return "".join(
+        f"{cell},{line}\n" for cell, line in zip([name, *cells], CLEAN.split(), strict=True)
+    )
+
+
+SAME_TABLE = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned": "# a   b    c\n 1.5  2   -3 \n 4    nan  6e2\n 7    8.25 9  \n",
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("8.25", '"8,25"'),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "title": "Pump 3, east hall\nRate,100\n\n" + CLEAN,
+    "padded title": "Pump 3,,\n,,\n" + CLEAN,
+    "blank lines": "\n" + CLEAN.replace("\n", "\n\n") + "  \n",
+    "no last newline": CLEAN.rstrip(),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "spelled gap": CLEAN.replace(",,", ",#N/A,"),
+    "saved index": with_column("", 0, 1, 2),
+    "saved index read back": with_column("Unnamed: 0", 0, 1, 2),
+    "numeric time": with_column("Time (s)", 0, 0.5, 1),
+    "timestamps": with_column("when", "2024-01-02 10:00:00", "02.01.2024", "1/2/24 9:00 PM"),
+}
+
+
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_forms_of_one_table(read, form):
+    assert_clean(read(SAME_TABLE[form]))
+
+
+@pytest.mark.parametrize("header", ["", "0;1;2\n", "Pump 3\n", "Pump 3;;\n;;\n"])
+def test_a_table_without_names_is_taken_by_position(read, header):
+    content = header + SAME_TABLE["decimal commas"].partition("\n")[2]
+    assert_clean(read(content), ("c1", "c2", "c3"))
+    assert_clean(read(content, features=("x", "y", "z"), label="fault"), "xyz")
+    assert read(content, features=("c3", "c2", "c1")).features[0].tolist() == [-3, 2, 1.5]
+    with pytest.raises(FlowError, match=r"no column 'x' .* no header"):
+        read(content, features=("x", "y"))
+
+
+def test_names_take_the_spelling_and_order_of_the_roles(read):
+    dataset = read("Load,温度 °C, RPM \n1,2,3\n", features=("rpm", "温度 °c"), conditions=("LOAD",))
+    assert (dataset.feature_names, dataset.features.tolist()) == (("rpm", "温度 °c"), [[3, 2]])
+    assert list(dataset.conditions) == ["LOAD"]
+
+
+def test_valid_utf8_is_never_taken_for_another_encoding(read):
+    dataset = read("temp °C,id\n1,航洪读扒\n2,Süd\xa02\n", unit="id")
+    assert (dataset.feature_names, dataset.units.tolist()) == (("temp °C",), ["航洪读扒", "Süd 2"])
+
+
+def test_roles(read):
+    content = "x,mode,speed,id,note,y\n1, idle ,10,007,hi,0\n2,,,7.0,,2\n3,run,30,,ho,\n"
+    dataset = read(content, conditions=("mode", "speed"), unit="id", ignore=("note",), label="y")
+    assert dataset.feature_names == ("x",)
+    np.testing.assert_equal(
+        dataset.conditions, {"mode": ["idle", "", "run"], "speed": [10, np.nan, 30]}
+    )
+    assert dataset.units.tolist() == ["007", "7", ""]
+    assert dataset.faulty.tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("cells", [("False", "TRUE", ""), ("Normal", "inner race", "ok")])
+def test_label_words(read, cells):
+    assert read(with_column("y", *cells), label="y").faulty.tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("content", "complete"),
+    [
+        ("a\n1\n\n2\n\n", [True, False, True]),
+        ('a\n""\n1\n""\n', [False, True, False]),
+        ("a,b\n,\n1,2\n\ninf,1\n,\n", [False, True, False, False]),
+        (",,\nnan,nan,3\n1,2,3\n", [False, False, True]),
+    ],
+)
+def test_incomplete_rows_are_kept(read, content, complete):
+    assert read(content).complete().tolist() == complete
+
+
+@pytest.mark.parametrize(
+    ("content", "roles", "message"),
+    [
+        ("", {}, "is empty"),
+        ("a,b\n", {}, "no rows"),
+        (CLEAN[:-3], {}, "Line 4 .* cut short"),
+        ("Title\n" + CLEAN + "1,2,3,4\n", {}, "Line 6 .* stray separator"),
+        (gzip.compress(CLEAN.encode())[:-9], {}, "cut short"),
+        (bytes(range(256)), {}, "not text"),
+        (CLEAN.replace("8.25", "ERR"), {}, "'b' .* 'ERR' in row 3"),
+        ("a,b\n" + "1,2\n" * 30000 + "1,#oops\n", {}, "'#oops' in row 30001"),
+        ("1,ERR,3\n4,5,6\n7,8,9\n", {}, "Row 1 .* 'ERR'"),
+        ("ERR,2\n4,5\n7,8\n", {}, "Row 1 .* 'ERR'"),
+        ("rms\n1,5\n2,25\n", {}, "one column with decimal commas"),
+        ("a;b\n1,5;1.234\n", {}, "'1.234' in row 1.* thousands"),
+        ('a,b\n"1,234",2\n', {}, "'1,234' in row 1.* thousands"),
+        (with_column("site", "x", "y", "z"), {}, "'site' .* --ignore"),
+        (with_column("rpm", 1, "off", 3), {"conditions": ("rpm",)}, "'off' in row 2"),
+        (with_column("y", "red", "green", "red"), {"label": "y"}, "Cannot tell whether 'green'"),
+        (with_column("speed", 1, 2, 3), {"conditions": ("sped",)}, "Did you mean 'speed'"),
+        (with_column("A", 1, 2, 3), {}, "2 columns .* are called"),
+        (CLEAN, {"ignore": ("d",)}, "no column 'd'"),
+        (CLEAN, {"label": "d"}, "no column 'd'"),
+        (CLEAN, {"features": ("a", "A")}, "named twice"),
+        (CLEAN, {"ignore": ("a", "b", "c")}, "left to be a feature"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_bad_tables(read, content, roles, message):
+    with pytest.raises(FlowError, match=message):
+        read(content, **roles)
+
+
+def test_a_dead_last_sensor_stays_a_feature(read):
+    assert read("1,nan\n2,nan\n").feature_names == ("c1", "c2")
+    assert read_dataset(np.array([[1, np.nan]]), Roles()).feature_names == ("c1", "c2")
+
+
+def test_bad_sources(tmp_path):
+    sources = {
+        "does not exist": tmp_path / "absent.csv",
+        "is a folder": tmp_path,
+        "No data file": [],
+        "limit is 4096": np.zeros((1, 4097)),
+        "not of one length": {"a": [1], "b": [1, 2]},
+        "no rows": np.zeros((0, 3)),
+    }
+    for message, source in sources.items():
+        with pytest.raises(FlowError, match=message):
+            read_dataset(source, Roles())
+
+
+def test_several_files_follow_one_another(tmp_path):
+    paths = [tmp_path / "healthy.csv", tmp_path / "worn.csv"]
+    paths[0].write_text("a,b\n1,2\n")
+    paths[1].write_text("B;wear;A\n4;1;3\n")
+    dataset = read_dataset(paths, Roles(label="wear"))
+    assert (dataset.features.tolist(), dataset.faulty.tolist()) == ([[1, 2], [3, 4]], [False, True])
+    assert read_columns(paths, ["b"])["b"].tolist() == [2, 4]
+    with pytest.raises(FlowError, match=r"no column 'wear' in .*healthy"):
+        read_dataset(paths, Roles())
+
+
+def test_python_objects():
+    class Frame:
+        columns = ("a", "b", "c")
+        __getitem__ = staticmethod(COLUMNS.get)
+
+    dataset = read_dataset({**COLUMNS, "b": [2, None, "8.25"], "at": np.zeros(3, "M8[s]")}, Roles())
+    assert_clean(dataset)
+    assert_clean(read_dataset(Frame(), Roles()))
+    assert_clean(read_dataset(VALUES, Roles(features=("a", "b", "c"))))
+    assert read_dataset(dataset, Roles(features=("other",))) is dataset
+
+
+def write_workbook(path):
+    def cell(text):
+        is_text = text[:1].isalpha()
+        return (
+            f'<c t="inlineStr"><is><t>{text}</t></is></c>' if is_text else f"<c><v>{text}</v></c>"
+        )
+
+    lines = ["Pump", *CLEAN.split()]
+    rows = "".join(f"<row>{''.join(map(cell, line.split(',')))}</row>" for line in lines)
+    schema = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    parts = {
+        "_rels/.rels": '<Relationships><Relationship Id="r" '
+        f'Type="{schema}/officeDocument" Target="xl/workbook.xml"/></Relationships>',
+        "xl/workbook.xml": f'<workbook xmlns:r="{schema}"><sheets>'
+        '<sheet name="s" r:id="r"/></sheets></workbook>',
+        "xl/_rels/workbook.xml.rels": '<Relationships><Relationship Id="r" '
+        f'Type="{schema}/worksheet" Target="worksheets/s.xml"/></Relationships>',
+        "xl/worksheets/s.xml": f"<worksheet><sheetData>{rows}</sheetData></worksheet>",
+    }
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, text in parts.items():
+            archive.writestr(name, text.replace("<v></v>", ""))
+
+
+def write_parquet(path):
+    with duckdb.connect() as database:
+        database.register("cells", {**COLUMNS, "__index_level_0__": np.arange(3)})
+        database.sql("SELECT *, DATE '2024-01-02' AS logged FROM cells").write_parquet(str(path))
+
+
+WRITERS = {
+    "csv": lambda path: path.write_text(CLEAN),
+    "gz": lambda path: path.write_bytes(gzip.compress(CLEAN.encode(), mtime=0)),
+    "npy": lambda path: np.save(path, VALUES.reshape(3, 1, 3)),
+    "npz": lambda path: np.savez(path, **COLUMNS),
+    "parquet": write_parquet,
+    "xlsx": write_workbook,
+}
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_formats_under_names_that_look_like_globs_and_sql(tmp_path, suffix):
+    WRITERS[suffix](tmp_path / f"data.{suffix}")
+    (tmp_path / f"run1'; --.{suffix}").write_text("other")
+    path = (tmp_path / f"data.{suffix}").rename(tmp_path / f"run[1]'; --.{suffix}")
+    assert_clean(read_dataset(path, Roles()), ("c1", "c2", "c3") if suffix == "npy" else "abc")
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_damaged_files_never_give_a_traceback(tmp_path, read, suffix):
+    WRITERS[suffix](tmp_path / f"data.{suffix}")
+    content, random = (tmp_path / f"data.{suffix}").read_bytes(), np.random.default_rng(0)
+    for trial in range(24):
+        at = random.integers(len(content))
+        damaged = content[:at] + (random.bytes(1) + content[at + 1 :] if trial % 2 else b"")
+        try:
+            assert len(read(damaged, f"data.{suffix}")) <= 4
+        except FlowError as error:
+            assert f"data.{suffix}" in str(error)
+
+
+def test_npz_with_rows_and_columns(tmp_path):
+    np.savez(tmp_path / "data.npz", x=VALUES, y=[0, 1, 0])
+    dataset = read_dataset(tmp_path / "data.npz", Roles(label="y"))
+    assert_clean(dataset, ("c1", "c2", "c3"))
+    assert dataset.faulty.tolist() == [False, True, False]
+    np.savez(tmp_path / "data.npz", train=VALUES, test=VALUES)
+    with pytest.raises(FlowError, match=r"several arrays of rows \(train, test\)"):
+        read_dataset(tmp_path / "data.npz", Roles())
+
+
+def test_cmapss_as_published():
+    if "HLS4ML_FLOW_SHARED" not in os.environ:
+        pytest.skip("HLS4ML_FLOW_SHARED does not name the folder of third-party data")
+    path = Path(os.environ["HLS4ML_FLOW_SHARED"], "data", "cmapss", "train_FD002.txt.gz")
+    dataset = read_dataset(path, Roles(unit="c1", ignore=("c2",), conditions=("c3", "c4", "c5")))
+    np.testing.assert_array_equal(dataset.features, np.loadtxt(path)[:, 5:])
+    assert len(set(dataset.units)) == 260
