@@ -366,3 +366,9 @@ def test_a_published_pytorch_export():
     expected = [mean_squared_error(path, row[None])[0] for row in rows]
     np.testing.assert_allclose(scores(imported, rows), expected, rtol=1e-4)
     assert shapes(imported) == [(10, 6), (6, 3), (3, 6), (6, 10)]
+
+
+def test_the_manual_lists_exactly_the_supported_operators():
+    manual = (Path(__file__).parents[1] / "docs" / "models.md").read_text("utf-8")
+    table = manual.partition("## Operators")[2].split("\n\n")[1]
+    assert set(re.findall(r"`(\w+)`", table)) == set(onnx_operators.OPERATORS)

@@ -10,6 +10,7 @@ import numpy as np
 from hls4ml_flow.network.graph import INPUT, Activation, Combine, Dense, Graph, Node, Operator
 from hls4ml_flow.records import Floats
 
+_TENSOR_FIELDS = ("name", "source", "operand")
 _MAX_NAME_LENGTH = 40
 _RESERVED = re.compile(
     "input|output|and|asm|auto|bool|break|case|catch|char|class|const|continue|default|delete|do|"
@@ -123,7 +124,7 @@ class GraphBuilder:
         unique = identifiers([self._labels[node.name] for node in nodes])
         names = {INPUT: INPUT} | {node.name: name for node, name in zip(nodes, unique, strict=True)}
         renamed = (
-            node.replace(name=names[node.name], **{k: names[v] for k, v in _reads(node).items()})
+            node.replace(**{key: names[value] for key, value in node if key in _TENSOR_FIELDS})
             for node in nodes
         )
         return Graph(inputs=self.input.size, nodes=tuple(renamed))
@@ -150,22 +151,17 @@ def identifiers(labels: Sequence[str]) -> list[str]:
     return names
 
 
-def _reads(node: Node) -> dict[str, str]:
-    """The fields of a node that name tensors."""
-    return {key: getattr(node, key) for key in ("source", "operand") if hasattr(node, key)}
-
-
 def _needed(nodes: Sequence[Node], output: str) -> list[Node]:
     needed = {output}
     for node in reversed(nodes):
         if node.name in needed:
-            needed.update(_reads(node).values())
+            needed.update(node.reads())
     return [node for node in nodes if node.name in needed]
 
 
 def _merge_linear(nodes: Sequence[Node]) -> list[Node]:
     """Multiply out consecutive Dense nodes, unless the tensor between them is a bottleneck."""
-    readers = Counter(tensor for node in nodes for tensor in _reads(node).values())
+    readers = Counter(tensor for node in nodes for tensor in node.reads())
     merged: dict[str, Node] = {}
     for node in nodes:
         first = merged.get(node.source)
