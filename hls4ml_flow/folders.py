@@ -5,6 +5,7 @@ moved into place, and whoever opens the folder next finishes that move if it was
 """
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,12 +21,12 @@ _OWNED = "files.json"
 
 @contextmanager
 def replacing(folder: Path, kind: str) -> Iterator[Path]:
-    """Yield an empty folder whose files replace the earlier `kind` output, if the block succeeds."""
+    """Yield an empty folder whose files replace the earlier `kind` output if the block succeeds."""
     if folder.exists() and not folder.is_dir():
         raise FlowError(f"{folder} is a file. Give --out a folder.")
     is_new = not folder.exists()
     state = folder / _STATE / kind
-    state.mkdir(parents=True, exist_ok=True)
+    _make_folder(state)
     staging = state / "staging"
     with FileLock(state / "lock"):
         _install(folder, state)
@@ -34,10 +35,11 @@ def replacing(folder: Path, kind: str) -> Iterator[Path]:
         try:
             yield staging / "files"
             names = _file_names(staging / "files")
-            _refuse_overwriting(folder, set(names) - set(_owned(state)))
+            _refuse_overwriting(folder, names, set(_owned(state)))
             (staging / _OWNED).write_text(json.dumps(names, indent=1))
         except BaseException:
-            is_untouched = is_new and _file_names(folder, skip=folder / _STATE) == []
+            own = [state.parent, state]
+            is_untouched = is_new and [*folder.iterdir(), *state.parent.iterdir()] == own
             shutil.rmtree(folder if is_untouched else staging, ignore_errors=True)
             raise
         staging.rename(state / "committed")
@@ -55,8 +57,10 @@ def settle(folder: Path, kind: str) -> None:
 @contextmanager
 def replacing_file(path: Path) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{path.name}")
+    if path.is_dir():
+        raise FlowError(f"{path} is a folder. Give --out a file name.")
+    _make_folder(path.parent)
+    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
         yield partial
         partial.replace(path)
@@ -64,23 +68,53 @@ def replacing_file(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def _file_names(folder: Path, skip: Path | None = None) -> list[str]:
-    files = (p for p in folder.rglob("*") if p.is_file() and skip not in p.parents)
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FlowError(
+            f"Cannot make the folder {folder} ({error.strerror}). Choose another --out."
+        ) from error
+
+
+def _file_names(folder: Path) -> list[str]:
+    files = (path for path in folder.rglob("*") if path.is_file())
     return sorted(path.relative_to(folder).as_posix() for path in files)
 
 
 def _owned(state: Path) -> list[str]:
     listing = state / _OWNED
-    names: list[str] = json.loads(listing.read_text()) if listing.exists() else []
-    return [name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts]
+    try:
+        paths = map(Path, json.loads(listing.read_text()) if listing.exists() else [])
+        return [path.as_posix() for path in paths if not path.anchor and ".." not in path.parts]
+    except (ValueError, TypeError) as error:
+        raise FlowError(
+            f"{listing} is damaged, so there is no telling which files hls4ml-flow wrote. "
+            "Delete the output folder, or choose another --out."
+        ) from error
 
 
-def _refuse_overwriting(folder: Path, names: set[str]) -> None:
-    for name in sorted(names):
-        blockers = [folder / parent for parent in Path(name).parents if (folder / parent).is_file()]
-        if blockers or (folder / name).exists():
+def _refuse_overwriting(folder: Path, names: list[str], owned: set[str]) -> None:
+    for name in names:
+        path = folder / name
+        blockers = [
+            parent.as_posix()
+            for parent in Path(name).parents
+            if os.path.lexists(folder / parent) and not (folder / parent).is_dir()
+        ]
+        if path.is_dir() and not path.is_symlink():
+            # A folder gives way only if removing the earlier output removes it.
+            for inner in (path, *path.rglob("*")):
+                relative = inner.relative_to(folder).as_posix()
+                if not inner.is_dir():
+                    blockers.append(relative)
+                elif not any(file.startswith(f"{relative}/") for file in owned):
+                    blockers.append(f"{relative}/")
+        elif os.path.lexists(path):
+            blockers.append(name)
+        if foreign := [blocker for blocker in blockers if blocker not in owned]:
             raise FlowError(
-                f"{[*blockers, folder / name][0]} is in the way, and hls4ml-flow did not write it. "
+                f"{folder / foreign[0]} is in the way, and hls4ml-flow did not write it. "
                 "Move it, or choose another --out."
             )
 
@@ -89,9 +123,11 @@ def _install(folder: Path, state: Path) -> None:
     committed = state / "committed"
     if (committed / _OWNED).exists():
         for name in set(_owned(state)) - set(_owned(committed)):
-            (folder / name).unlink(missing_ok=True)
-            with suppress(OSError):
-                (folder / name).parent.rmdir()
+            if (folder / name).is_file():
+                (folder / name).unlink()
+            for parent in Path(name).parents[:-1]:
+                with suppress(OSError):
+                    (folder / parent).rmdir()
         for name in _file_names(committed / "files"):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (committed / "files" / name).replace(folder / name)

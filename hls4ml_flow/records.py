@@ -15,14 +15,14 @@ from hls4ml_flow.errors import FlowError
 
 def _encode(array: NDArray[Any]) -> str:
     buffer = io.BytesIO()
-    np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+    np.save(buffer, np.asarray(array, order="C"), allow_pickle=False)
     return base64.b64encode(buffer.getvalue()).decode()
 
 
 def _decoder(dtype: type) -> PlainValidator:
     def decode(value: Any) -> NDArray[Any]:
         if isinstance(value, str):
-            value = np.load(io.BytesIO(base64.b64decode(value)), allow_pickle=False)
+            value = np.lib.format.read_array(io.BytesIO(base64.b64decode(value, validate=True)))
         return np.asarray(value, dtype)
 
     return PlainValidator(decode)
@@ -60,5 +60,11 @@ class Document(Record):
                     "Upgrade hls4ml-flow."
                 )
             return cls.model_validate(content)
-        except (ValueError, KeyError, TypeError, AttributeError, EOFError) as error:
+        except FlowError:
+            raise
+        except OSError as error:
+            raise FlowError(
+                f"Cannot read {path} ({error.strerror}). Check its name, or make the folder again."
+            ) from error
+        except Exception as error:  # JSON, pydantic and NumPy have a dozen errors for damage.
             raise FlowError(f"{path} is damaged. Restore it, or make the folder again.") from error
