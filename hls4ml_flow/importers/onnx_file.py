@@ -76,7 +76,7 @@ def onnx_forward(
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
         session = onnxruntime.InferenceSession(
-            part.SerializeToString(), options, ["CPUExecutionProvider"]
+            part.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
         )
     except NoKernel:  # Some operators have none for float64.
         session = ReferenceEvaluator(part)
