@@ -152,6 +152,12 @@ def test_a_dead_last_sensor_stays_a_feature(read):
     assert read_dataset(np.array([[1, np.nan]]), Roles()).feature_names == ("c1", "c2")
 
 
+def test_a_wide_table(tmp_path):
+    values = np.random.default_rng(0).normal(size=(3, 640))
+    np.savetxt(tmp_path / "wide.txt", values)
+    assert np.array_equal(read_dataset(tmp_path / "wide.txt", Roles()).features, values)
+
+
 def test_bad_sources(tmp_path):
     sources = {
         "does not exist": tmp_path / "absent.csv",

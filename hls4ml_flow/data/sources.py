@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
+import duckdb
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from python_calamine import CalamineWorkbook
@@ -72,6 +73,8 @@ def _open_file(path: Path, scratch: Scratch) -> Table:
         return _READERS.get(suffix, read_text)(path, scratch)
     except FlowError:
         raise
+    except (MemoryError, duckdb.OutOfMemoryException) as error:
+        raise FlowError(f"{path} does not fit in memory. Give fewer rows or columns.") from error
     except csv.Error as error:
         raise FlowError(f"{path} is not a table ({error}). Save it as CSV.") from error
     except Exception as error:  # Each library has its own errors for a damaged file.

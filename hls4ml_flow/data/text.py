@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import duckdb
@@ -24,6 +25,8 @@ from hls4ml_flow.data.scratch import Scratch
 from hls4ml_flow.errors import FlowError
 
 MAX_BYTES = 2**30
+# DuckDB sets memory aside for every expression in a query, however few the rows.
+_COLUMNS_AT_ONCE = 512
 _SPACES = " "
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
@@ -137,7 +140,9 @@ def _columns(
         f"ELSE TRY_CAST({spelling.format(key)} AS DOUBLE) END AS {key}"
         for key in keys
     ]
-    parsed = cells.project(", ".join(casts)).fetchnumpy()
+    parsed: dict[str, Any] = {}
+    for start in range(0, len(casts), _COLUMNS_AT_ONCE):
+        parsed |= cells.project(", ".join(casts[start : start + _COLUMNS_AT_ONCE])).fetchnumpy()
 
     @cache
     def text(key: str) -> Texts:
