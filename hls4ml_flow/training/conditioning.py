@@ -9,7 +9,7 @@ from hls4ml_flow.records import Bools, Floats, Ints
 from hls4ml_flow.training.options import ConditioningKind
 from hls4ml_flow.training.statistics import correlation_time, group_means
 
-_SCALE_PRIOR_ROWS = 100
+_SCALE_PRIOR_ROWS = 30
 """A regime's own spread and the pooled one weigh the same at this many independent rows."""
 _SLOPE_PRIOR_ROWS = 20
 _LEAST_EXPLAINED = 0.05

@@ -6,7 +6,7 @@ import numpy as np
 
 from hls4ml_flow.data.dataset import Dataset, Roles
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.monitor.monitor import FrontEnd
+from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
 from hls4ml_flow.monitor.readings import Status
 from hls4ml_flow.monitor.regimes import Regimes
 from hls4ml_flow.network.graph import Network
@@ -48,9 +48,7 @@ def fit(
         options.false_alarm_rate,
         checked_warning_rate(options.false_alarm_rate, options.warning_rate),
     )
-    monitor = calibrate(
-        front, network, healthy, false_alarm_rate=rates[0], warning_rate=rates[1], rows=held_out
-    )
+    monitor = calibrate_held_out(front, network, healthy, held_out, rates)
     if options.interpolate and options.conditioning != "global" and healthy.conditions:
         monitor = with_interpolation(monitor, healthy, rates)
     if options.discover_regimes and not regimes.columns:
@@ -93,7 +91,27 @@ def fit_network(
             offsets = fleet * np.sqrt(options.fleet_variation / np.mean(fleet**2))
     conditions = front.regimes.values(healthy)[rows]
     parameters = learn(inputs[rows], regime[rows], conditions, offsets, options)
-    return scoring_network(parameters, options, inputs[rows], features), parameters
+    return scoring_network(parameters, options, inputs[rows], offsets), parameters
+
+
+def calibrate_held_out(
+    front: FrontEnd, network: Network, healthy: Dataset, held_out: Bools, rates: tuple[float, float]
+) -> Monitor:
+    """Levels from the held-out rows, for the wanted `rates` of false alarms and warnings.
+
+    A few held-out machines may all be quiet ones. Fitted rows can only understate the scores of new
+    rows, so the levels that all rows give are a floor.
+    """
+    unseen, floor = (
+        calibrate(
+            front, network, healthy, false_alarm_rate=rates[0], warning_rate=rates[1], rows=rows
+        )
+        for rows in (held_out, None)
+    )
+    return floor.replace(
+        threshold=np.maximum(unseen.threshold, floor.threshold),
+        warning=np.maximum(unseen.warning, floor.warning),
+    )
 
 
 def without_roles(dataset: Dataset) -> Dataset:

@@ -19,7 +19,7 @@ from hls4ml_flow.monitor.regimes import MAX_REGIMES, Regimes
 from hls4ml_flow.records import Floats
 from hls4ml_flow.training.regimes import unique_names
 from hls4ml_flow.training.statistics import group_means
-from hls4ml_flow.training.thresholds import level, typical
+from hls4ml_flow.training.thresholds import HealthyScores
 
 BETWEEN = "between "
 """The start of an interpolated regime's name."""
@@ -126,9 +126,9 @@ class _Chain:
         if not len(score):
             return
         one = np.zeros(len(score), np.int64)
+        scores, errors_left = (HealthyScores(values, one, one, 1) for values in (score, error))
         levels = np.concatenate(
-            [level(score, one, 1, rate) for rate in rates]
-            + [typical(values, one, 1) for values in (score, error)]
+            [*map(scores.level, rates), scores.typical(), errors_left.typical()]
         )
         # Two close neighbours prove nothing about the middle of a wide gap.
         reach = max(

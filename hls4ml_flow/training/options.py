@@ -26,7 +26,7 @@ class Options(Record):
 
     model: ModelKind = "ae"
     hidden: tuple[PositiveInt, ...] = (16,)
-    latent: PositiveInt = 2
+    latent: PositiveInt = 4
     conditional: bool = False
     likelihood: Likelihood = "mse"
     beta: float = Field(1.0, ge=0)
@@ -35,7 +35,7 @@ class Options(Record):
     fleet_variation: float = Field(1.0, ge=0)
     mi_penalty: float = Field(0.0, ge=0)
     adversary: float = Field(0.0, ge=0)
-    steps: PositiveInt = 2000
+    steps: PositiveInt = 1000
     learning_rate: float = Field(0.01, gt=0)
     seed: int = Field(0, ge=0, lt=2**63)
 
@@ -62,6 +62,6 @@ class Options(Record):
 
 
 PLAIN = Options(
-    conditioning="global", baseline_rows=0, score="reconstruction", hidden=(32,), latent=4
+    conditioning="global", baseline_rows=0, score="reconstruction", hidden=(32,), steps=2000
 )
 """The textbook autoencoder: one mean and scale for all rows, and the reconstruction error."""

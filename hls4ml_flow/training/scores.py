@@ -11,29 +11,36 @@ from hls4ml_flow.training.options import Options
 LATENT = "latent"
 _RESIDUAL = "residual"
 _WHITENING_RIDGE = 0.01
+_LEAST_EMPHASIS = 0.1
 _COLLAPSED = 0.25
 """The least mean KL that a VAE's term is calibrated with, lest a collapsed latent be amplified."""
 
 
 def scoring_network(
-    parameters: Mapping[str, Floats], options: Options, inputs: Floats, features: int
+    parameters: Mapping[str, Floats], options: Options, inputs: Floats, offsets: Floats
 ) -> Network:
     """The deployed network, with its terms calibrated on healthy `inputs`.
 
     Every score is divided by the number of features, so the reconstruction error is a mean.
+    `offsets` are the differences between machines, of shape (machines, features).
     """
+    features = offsets.shape[1]
     layers = _Layers(parameters, len(options.hidden), inputs.shape[1], features)
     origin, transform = np.zeros(options.latent), np.eye(options.latent)
     terms = [] if options.score == "latent" else [_RESIDUAL]
     extra: list[Node] = []
     if options.score in ("sum", "latent"):
-        tensors = layers.autoencoder(origin, transform).run(inputs)
+        graph = layers.autoencoder(origin, transform)
+        tensors = graph.run(inputs)
         latent = tensors[LATENT]
         is_kl = options.model == "vae" and options.prior_components == 1
         if is_kl:
             transform = transform / np.sqrt(2)
         else:
             origin, transform = latent.mean(axis=0), _whitening(latent)
+            shifted = inputs.copy()
+            shifted[:, :features] += np.resize(offsets, (len(inputs), features))
+            transform = transform @ _emphasis((graph.run(shifted)[LATENT] - latent) @ transform)
         gain = 1.0
         if options.score == "sum":
             # A latent as wide as the features leaves no error to be calibrated against.
@@ -88,6 +95,12 @@ def _whitening(latent: Floats) -> Floats:
     spread = np.maximum(spread, 1e-3 * spread.max() + 1e-6)
     variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
     return np.asarray(axes / np.sqrt(variances + _WHITENING_RIDGE) / spread[:, None])
+
+
+def _emphasis(moves: Floats) -> Floats:
+    """Stretch the directions in which `moves` lie: a worn machine differs as machines differ."""
+    variances, axes = np.linalg.eigh(moves.T @ moves / len(moves))
+    return np.asarray(axes * np.sqrt(_LEAST_EMPHASIS + variances / (1 + variances)))
 
 
 class _Layers:

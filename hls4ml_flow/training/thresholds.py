@@ -5,6 +5,7 @@ from scipy.stats import norm
 
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.errors import FlowError
+from hls4ml_flow.monitor.machines import rows_by_machine
 from hls4ml_flow.monitor.monitor import FrontEnd, Monitor, run_network
 from hls4ml_flow.monitor.readings import Status
 from hls4ml_flow.network.graph import Network
@@ -40,7 +41,8 @@ def calibrate(
     warning_rate = checked_warning_rate(false_alarm_rate, warning_rate)
     if threshold is not None and not 0 < threshold < np.inf:
         raise FlowError(f"--threshold is {threshold}. Give a positive score.")
-    inputs, regime, status, _ = front.prepare(healthy_rows(dataset))
+    healthy = healthy_rows(dataset)
+    inputs, regime, status, _ = front.prepare(healthy)
     score, error, _ = run_network(network, inputs)
     scored = (status == Status.OK) & np.isfinite(score) & (True if rows is None else rows)
     if not scored.any():
@@ -49,17 +51,19 @@ def calibrate(
             "that the data is scaled as the model expects, and outlasts each machine's baseline."
         )
     score, error, regime = score[scored], error[scored], regime[scored]
+    machine = healthy.machine_numbers()[scored]
     count = len(front.regimes.names)
-    alarm = level(score, regime, count, false_alarm_rate)
+    scores = HealthyScores(score, regime, machine, count)
+    alarm = scores.level(false_alarm_rate)
     if threshold is not None:
         alarm = np.full(count, threshold)
     return Monitor(
         front=front,
         network=network,
         threshold=alarm,
-        warning=np.minimum(level(score, regime, count, warning_rate), alarm),
-        typical_score=typical(score, regime, count),
-        typical_reconstruction_error=typical(error, regime, count),
+        warning=np.minimum(scores.level(warning_rate), alarm),
+        typical_score=scores.typical(),
+        typical_reconstruction_error=HealthyScores(error, regime, machine, count).typical(),
     )
 
 
@@ -79,57 +83,68 @@ def checked_warning_rate(false_alarm_rate: float, warning_rate: float | None) ->
     return warning_rate
 
 
-def level(score: Floats, regime: Ints, count: int, rate: float) -> Floats:
-    """Per regime, the score that a share `rate` of healthy rows exceeds.
+class HealthyScores:
+    """The logarithms of healthy scores, as a median for each of `count` regimes and a tail.
 
-    A median needs few rows and a tail needs many, so the distance between them is pooled over the
-    regimes until a regime has enough rows of its own. Rows that resemble their neighbours count for
-    less, and the level is raised by its own standard error.
+    Rows that resemble their neighbours, or the other rows of their machine, count for less. A
+    regime's median moves toward the pooled one as far as chance explains the difference.
     """
-    logs = _logs(score)
-    centre, centre_error, independent = _centres(logs, regime, count)
-    excess = logs - centre[regime]
-    tail = np.full(count, _upper(excess, rate))
-    for index in np.unique(regime):
-        weight = independent[index] * rate / (independent[index] * rate + _TAIL_ROWS)
-        tail[index] += weight * (_upper(excess[regime == index], rate) - tail[index])
-    spread = _upper(excess, _ONE_DEVIATION) - np.median(excess)
-    tail_error = spread * np.sqrt(rate * (1 - rate) / independent.sum()) / norm.pdf(norm.isf(rate))
-    # The last term keeps rows that all score the same below their level.
-    margin = np.minimum(np.hypot(centre_error, tail_error), _LARGEST_MARGIN * spread) + 1e-9
-    return np.exp(centre + tail + margin)
+
+    def __init__(self, score: Floats, regime: Ints, machine: Ints, count: int) -> None:
+        logs = np.log(np.maximum(score, max(1e-6 * float(np.median(score)), _SMALLEST_SCORE)))
+        self.regime, self.rows = regime, np.bincount(regime, minlength=count)
+        seen = self.rows > 0
+        self.medians = _medians(logs, regime, count)
+        within = logs - self.medians[regime]
+        self.independent = np.maximum(self.rows / correlation_time(within), 1)
+
+        machines = np.unique(machine)
+        machine_medians = _medians(logs, machine, machines[-1] + 1)[machines]
+        between_machines = np.var(machine_medians, ddof=min(1, len(machines) - 1))
+        visitors = np.bincount(np.unique(np.c_[regime, machine], axis=0)[:, 0], minlength=count)
+        noise = np.pi / 2 * np.var(within) / self.independent
+        noise += between_machines / np.maximum(visitors, 1)
+
+        pooled = np.median(logs)
+        between = max(np.mean((self.medians - pooled)[seen] ** 2 - noise[seen]), 0)
+        weight = seen * between / (between + noise + 1e-12)
+        self.centre = pooled + weight * (self.medians - pooled)
+        self.centre_error = np.sqrt((1 - weight) * between)
+        self.excess = logs - self.centre[regime]
+
+        machine_share = min(1, between_machines / (np.var(logs) + 1e-12))
+        self.evidence = 1 / (machine_share / len(machines) + 1 / self.independent[seen].sum())
+        """How many independent rows all the scores are worth."""
+
+    def level(self, rate: float) -> Floats:
+        """Per regime, the score that a share `rate` of rows exceeds, raised by its standard error.
+
+        A median needs few rows and a tail needs many, so the tail is pooled over the regimes until
+        a regime has enough rows of its own.
+        """
+        tail = np.full(len(self.rows), _upper(self.excess, rate))
+        for index in np.flatnonzero(self.rows):
+            above = min(self.independent[index], self.evidence) * rate
+            own = _upper(self.excess[self.regime == index], rate)
+            tail[index] += above / (above + _TAIL_ROWS) * (own - tail[index])
+        spread = _upper(self.excess, _ONE_DEVIATION) - np.median(self.excess)
+        tail_error = spread * np.sqrt(rate * (1 - rate) / self.evidence) / norm.pdf(norm.isf(rate))
+        margin = np.minimum(np.hypot(self.centre_error, tail_error), _LARGEST_MARGIN * spread)
+        # The last term keeps rows that all score the same below their level.
+        return np.asarray(np.exp(self.centre + tail + margin + 1e-9))
+
+    def typical(self) -> Floats:
+        """Per regime, the median score."""
+        return np.exp(np.where(self.rows >= _ROWS_FOR_A_MEDIAN, self.medians, self.centre))
 
 
-def typical(score: Floats, regime: Ints, count: int) -> Floats:
-    """Per regime, the median score."""
-    logs = _logs(score)
-    centre, _, _ = _centres(logs, regime, count)
-    for index in np.flatnonzero(np.bincount(regime) >= _ROWS_FOR_A_MEDIAN):
-        centre[index] = np.median(logs[regime == index])
-    return np.exp(centre)
-
-
-def _logs(score: Floats) -> Floats:
-    return np.log(np.maximum(score, max(1e-6 * float(np.median(score)), _SMALLEST_SCORE)))
+def _medians(values: Floats, group: Ints, count: int) -> Floats:
+    medians = np.zeros(count)
+    for rows in rows_by_machine(group):
+        medians[group[rows[0]]] = np.median(values[rows])
+    return medians
 
 
 def _upper(values: Floats, rate: float) -> float:
     """Weibull's plotting position makes `rate` the expected share of new rows above the result."""
     return float(np.quantile(values, 1 - rate, method="weibull"))
-
-
-def _centres(logs: Floats, regime: Ints, count: int) -> tuple[Floats, Floats, Floats]:
-    """Each regime's median, its standard error, and how many independent rows it rests on.
-
-    A median moves toward the pooled one as far as chance explains the difference.
-    """
-    rows = np.bincount(regime, minlength=count)
-    seen = rows > 0
-    medians = np.array([np.median(logs[regime == i]) if seen[i] else 0 for i in range(count)])
-    excess = logs - medians[regime]
-    independent = np.maximum(rows / correlation_time(excess), seen)
-    pooled = np.median(logs)
-    noise = np.pi / 2 * np.var(excess) / np.maximum(independent, 1)
-    between = max(np.mean((medians - pooled)[seen] ** 2 - noise[seen]), 0)
-    weight = seen * between / (between + noise + 1e-12)
-    return pooled + weight * (medians - pooled), np.sqrt((1 - weight) * between), independent
