@@ -1,8 +1,9 @@
 """The floating-point monitor, which the hardware must match."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.monitor.conditioning import Conditioning
@@ -22,9 +23,9 @@ from hls4ml_flow.records import Bools, Floats, Ints, Record
 
 
 class Prepared(NamedTuple):
-    """The network's input for every row (zero where it cannot be scored), and what is known so far."""
+    """The network's input for each row (zero if it cannot be scored), and its status so far."""
 
-    inputs: Floats
+    inputs: NDArray[Any]
     regime: Ints
     status: Ints
     odd_baseline: Bools
@@ -47,15 +48,31 @@ class FrontEnd(Record):
             values = self.conditioning.apply(
                 dataset.features[known], regime[known], conditions[known]
             )
-        calibrating, odd_baseline, saturated = np.zeros((3, len(dataset)), bool)
         if self.machines:
-            values, calibrating[known], odd_baseline[known], saturated[known] = self.machines.track(
-                values, dataset.machine_numbers()[known]
-            )
-        inputs = np.zeros((len(dataset), values.shape[1]))
-        inputs[known] = values
-        status = status_of(invalid, ~known, saturated, calibrating)
-        return Prepared(inputs, regime, status, odd_baseline)
+            tracked = self.machines.track(values, dataset.machine_numbers()[known])
+            return prepared_from(invalid, regime, *tracked)
+        never = np.zeros(len(values), bool)
+        return prepared_from(invalid, regime, values, never, never, never)
+
+
+def prepared_from(
+    invalid: Bools,
+    regime: Ints,
+    values: NDArray[Any],
+    calibrating: Bools,
+    odd_baseline: Bools,
+    saturated: Bools,
+) -> Prepared:
+    """Spread what was computed for the rows in a known regime back over all rows."""
+    known = regime != UNKNOWN
+
+    def spread(column: NDArray[Any]) -> NDArray[Any]:
+        full = np.zeros((len(known), *column.shape[1:]), column.dtype)
+        full[known] = column
+        return full
+
+    status = status_of(invalid, ~known, spread(saturated), spread(calibrating))
+    return Prepared(spread(values), regime, status, spread(odd_baseline))
 
 
 class Monitor(Record):
@@ -71,18 +88,35 @@ class Monitor(Record):
     debounce: Debounce = Debounce()
 
     def read(self, dataset: Dataset) -> Readings:
-        inputs, regime, status, odd_baseline = self.front.prepare(dataset)
-        score, error, top = run_network(self.network, inputs)
-        status[(status == Status.OK) & np.isinf(score)] = Status.SATURATED
-        for values in (score, error):
-            values[status == Status.CALIBRATING] = 0
-            values[status == Status.SATURATED] = np.inf
-            values[regime == UNKNOWN] = np.nan
-        top[status != Status.OK] = -1
-        over = (score > self.threshold[regime]) | odd_baseline
-        alarm = self.debounce.apply(over, status, dataset.machine_numbers())
-        warning = over | (score > self.warning[regime])
-        return Readings(score, error, status, regime, over, alarm, warning, odd_baseline, top)
+        prepared = self.front.prepare(dataset)
+        scored = run_network(self.network, prepared.inputs)
+        return judge(
+            prepared, scored, dataset.machine_numbers(), self.threshold, self.warning, self.debounce
+        )
+
+
+def judge(
+    prepared: Prepared,
+    scored: tuple[Floats, Floats, Ints],
+    machine: Ints,
+    threshold: Floats,
+    warning_level: Floats,
+    debounce: Debounce,
+    full_scale: float = np.inf,
+) -> Readings:
+    """Turn scores into alarms. A score at `full_scale` is saturated, and the other way round."""
+    _, regime, status, odd_baseline = prepared
+    score, error, top = scored
+    status[(status == Status.OK) & (score >= full_scale)] = Status.SATURATED
+    for values in (score, error):
+        values[status == Status.CALIBRATING] = 0
+        values[status == Status.SATURATED] = full_scale
+        values[regime == UNKNOWN] = np.nan
+    top[status != Status.OK] = -1
+    over = (score > threshold[regime]) | (status == Status.SATURATED) | odd_baseline
+    alarm = debounce.apply(over, status, machine)
+    warning = over | (score > warning_level[regime])
+    return Readings(score, error, status, regime, over, alarm, warning, odd_baseline, top)
 
 
 def run_network(network: Network, inputs: Floats) -> tuple[Floats, Floats, Ints]:

@@ -13,10 +13,16 @@ from hls4ml_flow.records import Floats, Record
 INPUT = "input"
 
 
-class Dense(Record):
-    kind: Literal["dense"] = "dense"
+class Step(Record):
     name: str
     source: str
+
+    def reads(self) -> tuple[str, ...]:
+        return (self.source,)
+
+
+class Dense(Step):
+    kind: Literal["dense"] = "dense"
     weights: Floats
     """Shape (inputs, outputs)."""
     bias: Floats
@@ -25,10 +31,8 @@ class Dense(Record):
         return tensors[self.source] @ self.weights + self.bias
 
 
-class Activation(Record):
+class Activation(Step):
     kind: Literal["activation"] = "activation"
-    name: str
-    source: str
     function: str
     """A key of `FUNCTIONS`."""
     parameters: tuple[float, ...] = ()
@@ -44,7 +48,7 @@ Operator = Literal["add", "subtract", "multiply"]
 OPERATORS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 
 
-class Combine(Record):
+class Combine(Step):
     """`operand <operator> source`, element by element.
 
     A longer operand gives its leading elements, so a reconstruction can be subtracted from an input
@@ -52,10 +56,11 @@ class Combine(Record):
     """
 
     kind: Literal["combine"] = "combine"
-    name: str
-    source: str
     operand: str
     operator: Operator
+
+    def reads(self) -> tuple[str, ...]:
+        return (self.source, self.operand)
 
     def apply(self, tensors: Mapping[str, Floats]) -> Floats:
         source = tensors[self.source]

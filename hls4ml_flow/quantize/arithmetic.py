@@ -1,0 +1,37 @@
+"""Fixed-point primitives. A value is an integer times `2**-fraction`."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hls4ml_flow.records import Floats, Ints
+
+
+def to_integers(values: Floats, fraction: int | Ints) -> Ints:
+    """Round to nearest, halves upward. The result must fit 63 bits."""
+    return np.floor(np.ldexp(values, fraction) + 0.5).astype(np.int64)
+
+
+def to_saturated(values: Floats, fraction: int | Ints, low: int, high: int) -> Ints:
+    with np.errstate(over="ignore"):
+        return to_integers(np.clip(np.ldexp(values, fraction), low, high), 0)
+
+
+def shift_rounding(values: Ints, shift: int) -> Ints:
+    """Divide by `2**shift`, rounding halves upward."""
+    return (values + (1 << shift - 1)) >> shift if shift > 0 else values << -shift
+
+
+def rails(bits: int) -> tuple[int, int]:
+    """The lowest and highest signed value."""
+    return -(1 << bits - 1), (1 << bits - 1) - 1
+
+
+def signed_bits(*values: ArrayLike) -> int:
+    """The narrowest two's complement width that holds all the values."""
+    extremes = [int(pick(array)) for array in values for pick in (np.min, np.max)]
+    return max((value if value >= 0 else ~value).bit_length() for value in extremes) + 1
+
+
+def fraction_for(peak: float, bits: int) -> int:
+    """The most fraction bits with which a signed word still reaches beyond `peak`."""
+    return bits - 1 - int(np.frexp(peak)[1])

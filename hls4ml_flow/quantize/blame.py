@@ -1,0 +1,44 @@
+"""Which layer's arithmetic adds most error to the score."""
+
+import numpy as np
+
+from hls4ml_flow.monitor.monitor import Monitor, run_network
+from hls4ml_flow.network.graph import INPUT
+from hls4ml_flow.quantize.arithmetic import rails, to_saturated
+from hls4ml_flow.quantize.gate import ACCURATE_UP_TO, relative_error
+from hls4ml_flow.quantize.network import FixedNetwork
+from hls4ml_flow.records import Floats
+
+_MOST_ROWS = 2000
+
+
+def layer_errors(
+    monitor: Monitor, fixed: FixedNetwork, regime: int, inputs: Floats
+) -> dict[str, float]:
+    """The root mean square of the gate's error when one layer's own error alone enters the float
+    network. That error is what the layer computes from its fixed-point inputs, less the exact
+    result for those same inputs.
+    """
+    network = monitor.network
+    inputs = inputs[run_network(network, inputs)[0] <= ACCURATE_UP_TO * monitor.threshold[regime]]
+    inputs = inputs[:: len(inputs) // _MOST_ROWS + 1]
+    integers = fixed.run(to_saturated(inputs, fixed.fractions[INPUT], *rails(fixed.bits)))
+    rounded = {name: np.ldexp(values, -fixed.fractions[name]) for name, values in integers.items()}
+    added = {INPUT: rounded[INPUT] - inputs}
+    added |= {node.name: rounded[node.name] - node.apply(rounded) for node in network.nodes}
+    exact = network.run(inputs)
+    errors = {}
+    for position, (name, error) in enumerate(added.items()):
+        tensors = exact | {name: exact[name] + error}
+        for node in network.nodes[position:]:
+            tensors[node.name] = node.apply(tensors)
+        relative = relative_error(
+            network.scores(tensors)[0], network.scores(exact)[0], monitor.typical_score[regime]
+        )
+        errors[name] = float(np.linalg.norm(relative) / np.sqrt(max(1, len(relative))))
+    return errors
+
+
+def worst_layer(monitor: Monitor, fixed: FixedNetwork, regime: int, inputs: Floats) -> str:
+    errors = layer_errors(monitor, fixed, regime, inputs)
+    return max(errors, key=errors.__getitem__)

@@ -1,0 +1,147 @@
+"""The integer reference for everything ahead of the network, and how its formats are chosen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.monitor.machines import GLITCH
+from hls4ml_flow.monitor.monitor import FrontEnd, Prepared, prepared_from
+from hls4ml_flow.monitor.regimes import UNKNOWN, Regimes, first_box
+from hls4ml_flow.quantize.arithmetic import (
+    rails,
+    shift_rounding,
+    signed_bits,
+    to_integers,
+    to_saturated,
+)
+from hls4ml_flow.quantize.machines import FixedMachines, quantize_machines
+from hls4ml_flow.records import Bools, Floats, Ints, Record
+
+WORD_BITS = 32
+WORD_MAX = rails(WORD_BITS)[1]
+MISSING = rails(WORD_BITS)[0]
+"""The input word that marks an empty cell, for senders that cannot drive TUSER."""
+_GUARD_BITS = 2
+
+
+class Words(NamedTuple):
+    """Rows as the hardware receives them."""
+
+    conditions: Ints
+    features: Ints
+    invalid: Bools
+    machine: Ints
+
+
+class FixedFront(Record):
+    """`(word - mean - (conditions @ slope >> slope_shift)) * gain`, rounded by `shift`."""
+
+    regimes: Regimes
+    word_fractions: Ints
+    """Per feature. Its word is `round(value * 2**fraction)`."""
+    mean: Ints
+    slope: Ints | None
+    slope_shift: int
+    gain: Ints
+    shift: int
+    limit: int
+    """A result at or beyond `limit` or `~limit` saturates the row."""
+    machines: FixedMachines | None
+
+    @property
+    def difference_bits(self) -> int:
+        """A difference that needs more bits saturates anyway, so the multiplier is this narrow."""
+        return signed_bits(((self.limit + 1) << self.shift) // int(self.gain.min()) + 1)
+
+    def boxes(self) -> tuple[Ints, Ints]:
+        grid = _condition_fractions(self.regimes)
+        return to_integers(self.regimes.low, grid), to_integers(self.regimes.high, grid)
+
+    def encode(self, dataset: Dataset) -> Words:
+        with np.errstate(over="ignore"):
+            on_grid = np.ldexp(self.regimes.values(dataset), _condition_fractions(self.regimes))
+        return Words(
+            _to_words(np.floor(on_grid), 0),
+            _to_words(dataset.features, self.word_fractions),
+            ~dataset.complete(),
+            dataset.machine_numbers(),
+        )
+
+    def prepare(self, words: Words) -> Prepared:
+        regime = np.where(words.invalid, UNKNOWN, first_box(words.conditions, *self.boxes()))
+        known = regime != UNKNOWN
+        values = self._condition(words.features[known], regime[known], words.conditions[known])
+        saturated = np.asarray(((values == self.limit) | (values == ~self.limit)).any(axis=1))
+        if self.machines:
+            tracked = self.machines.track(values, saturated, words.machine[known])
+            return prepared_from(words.invalid, regime, *tracked)
+        never = np.zeros_like(saturated)
+        return prepared_from(words.invalid, regime, values, never, never, saturated)
+
+    def _condition(self, features: Ints, regime: Ints, conditions: Ints) -> Ints:
+        difference = -self.mean[regime]
+        difference[:, : features.shape[1]] += features
+        if self.slope is not None:
+            trend = sum(c[:, None] * self.slope[regime, i] for i, c in enumerate(conditions.T))
+            difference -= trend >> self.slope_shift
+        product = np.clip(difference, *rails(self.difference_bits)) * self.gain[regime]
+        return np.clip(shift_rounding(product, self.shift), ~self.limit, self.limit)
+
+
+def quantize_front(front: FrontEnd, bits: int, fraction: int) -> FixedFront:
+    """A front end whose own rounding is small beside that of its `bits`-wide output."""
+    conditioning, regimes = front.conditioning, front.regimes
+    machines = front.machines and quantize_machines(front.machines, bits, fraction)
+    if machines:
+        reach, output_lsb = GLITCH, machines.baseline_rows * 2.0**-machines.fraction
+    else:
+        reach, output_lsb = 2.0 ** (bits - 1 - fraction), 2.0**-fraction
+    centre, radius = (regimes.high + regimes.low) / 2, (regimes.high - regimes.low) / 2
+    expected = conditioning.expected(np.arange(len(centre)), centre)
+    extent = np.abs(expected) + 1.01 * reach * conditioning.scale
+    if conditioning.slope is not None:
+        extent += np.einsum("rc,rci->ri", radius, np.abs(conditioning.slope))
+
+    # Words are as fine as is useful, unless a large offset leaves no room for that.
+    finest = fraction + _GUARD_BITS + 1 - np.frexp(conditioning.scale.min(axis=0))[1]
+    word_fractions = np.minimum(finest, WORD_BITS - 1 - np.frexp(extent.max(axis=0))[1])
+    gain = np.ldexp(1 / (conditioning.scale * output_lsb), -word_fractions)
+    shift = max(1, bits - 2 - int(np.frexp(gain.min())[1]))
+    if gain.max() * 2.0**shift >= 2.0**WORD_BITS:
+        worst = min(int(gain.max(axis=0).argmax()), len(front.features) - 1)
+        raise FlowError(
+            f"The spread of {front.features[worst]!r} is too small beside its level for a "
+            f"{WORD_BITS}-bit input. Subtract its offset, or leave it out with --ignore."
+        )
+
+    mean, slope, slope_shift = to_integers(expected, word_fractions), None, 0
+    if conditioning.slope is not None:
+        grid = _condition_fractions(regimes)
+        slope_shift = signed_bits(to_integers(radius, grid))
+        slope = to_integers(conditioning.slope, word_fractions - grid[:, None] + slope_shift)
+        # Anchoring each line at its regime's centre keeps the slope's rounding error small.
+        mean -= np.einsum("rc,rci->ri", to_integers(centre, grid), slope) >> slope_shift
+    return FixedFront(
+        regimes=regimes,
+        word_fractions=word_fractions[: len(front.features)],
+        mean=mean,
+        slope=slope,
+        slope_shift=slope_shift,
+        gain=to_integers(gain, shift),
+        shift=shift,
+        limit=round(reach / output_lsb) - 1,
+        machines=machines,
+    )
+
+
+def _condition_fractions(regimes: Regimes) -> Ints:
+    return np.array([column.fraction_bits for column in regimes.columns], np.int64)
+
+
+def _to_words(values: Floats, fraction: int | Ints) -> Ints:
+    missing = np.isnan(values)
+    words = to_saturated(np.where(missing, 0, values), fraction, -WORD_MAX, WORD_MAX)
+    words[missing] = MISSING
+    return words

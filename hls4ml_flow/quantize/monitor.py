@@ -1,0 +1,33 @@
+"""The integer reference for the whole monitor."""
+
+from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.monitor.monitor import judge
+from hls4ml_flow.monitor.readings import Debounce, Readings
+from hls4ml_flow.quantize.front import FixedFront, Words
+from hls4ml_flow.quantize.network import FULL_SCALE, FixedNetwork
+from hls4ml_flow.records import Ints, Record
+
+
+class FixedMonitor(Record):
+    front: FixedFront
+    network: FixedNetwork
+    threshold: Ints
+    warning: Ints
+    debounce: Debounce
+
+    def read(self, dataset: Dataset) -> Readings:
+        return self.read_words(self.front.encode(dataset))
+
+    def read_words(self, words: Words) -> Readings:
+        prepared = self.front.prepare(words)
+        score, error, top = self.network.score(prepared.inputs)
+        lsb = self.network.score_lsb
+        return judge(
+            prepared,
+            (score * lsb, error * lsb, top),
+            words.machine,
+            self.threshold * lsb,
+            self.warning * lsb,
+            self.debounce,
+            full_scale=FULL_SCALE * lsb,
+        )

@@ -1,0 +1,149 @@
+"""The integer reference for the network. It defines the arithmetic that HLS and RTL must match.
+
+Every tensor is `bits` wide. Each node computes exactly, rounds once, and saturates.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from hls4ml_flow.monitor.readings import TOP_FEATURES, blocks, top_features
+from hls4ml_flow.network.graph import INPUT, OPERATORS, Operator
+from hls4ml_flow.quantize.arithmetic import rails, shift_rounding
+from hls4ml_flow.records import Ints, Record
+
+SCORE_BITS = 32
+FULL_SCALE = 2**SCORE_BITS - 1
+
+
+class FixedDense(Record):
+    kind: Literal["dense"] = "dense"
+    name: str
+    source: str
+    weights: Ints
+    bias: Ints
+    """At the binary point of the products."""
+    shift: int
+
+    @cached_property
+    def _gain(self) -> int:
+        return int(np.abs(self.weights).sum(axis=0).max())
+
+    def bound(self, bits: int) -> int:
+        """No partial sum can be larger than this in magnitude."""
+        return (self._gain << bits - 1) + int(np.abs(self.bias).max())
+
+    def apply(self, tensors: Mapping[str, Ints], bits: int) -> Ints:
+        source = tensors[self.source]
+        if self.bound(bits) < 2**53:  # Exact in floating point, where BLAS is far faster.
+            total = (source.astype(np.float64) @ self.weights.astype(np.float64)).astype(np.int64)
+        else:
+            total = source @ self.weights
+        total += self.bias
+        return shift_rounding(total, self.shift)
+
+
+class FixedRelu(Record):
+    kind: Literal["relu"] = "relu"
+    name: str
+    source: str
+
+    def apply(self, tensors: Mapping[str, Ints], bits: int) -> Ints:
+        return np.maximum(tensors[self.source], 0)
+
+
+class FixedTable(Record):
+    """Straight segments of equal length over the source's whole range."""
+
+    kind: Literal["table"] = "table"
+    name: str
+    source: str
+    base: Ints
+    """The value at each segment's start, times `2**shift`, with the rounding half added."""
+    slope: Ints
+    shift: int
+
+    def offset_bits(self, bits: int) -> int:
+        return bits - (len(self.base).bit_length() - 1)
+
+    def apply(self, tensors: Mapping[str, Ints], bits: int) -> Ints:
+        source, offset_bits = tensors[self.source], self.offset_bits(bits)
+        segment = (source >> offset_bits) + len(self.base) // 2
+        offset = source & (1 << offset_bits) - 1
+        return (self.base[segment] + self.slope[segment] * offset) >> self.shift
+
+
+class FixedCombine(Record):
+    kind: Literal["combine"] = "combine"
+    name: str
+    source: str
+    operand: str
+    operator: Operator
+    shift: int
+
+    def apply(self, tensors: Mapping[str, Ints], bits: int) -> Ints:
+        source = tensors[self.source]
+        operand = tensors[self.operand][:, : source.shape[1]]
+        return shift_rounding(OPERATORS[self.operator](operand, source), self.shift)
+
+
+FixedNode = Annotated[
+    FixedDense | FixedRelu | FixedTable | FixedCombine, Field(discriminator="kind")
+]
+
+
+class FixedNetwork(Record):
+    inputs: int
+    bits: int
+    nodes: tuple[FixedNode, ...]
+    fractions: dict[str, int]
+    watched: tuple[str, ...]
+    """A value at a rail in one of these tensors saturates the row."""
+    residual: str
+    terms: tuple[str, ...]
+    contributions: str
+    score_shift: int
+    score_lsb: float
+    """The float score that one count of the hardware's score stands for."""
+
+    def apply(self, node: FixedNode, tensors: Mapping[str, Ints]) -> Ints:
+        result = node.apply(tensors, self.bits)
+        return np.clip(result, *rails(self.bits), out=result)
+
+    def run(self, inputs: Ints) -> dict[str, Ints]:
+        tensors = {INPUT: inputs}
+        for node in self.nodes:
+            tensors[node.name] = self.apply(node, tensors)
+        return tensors
+
+    def sizes(self) -> dict[str, int]:
+        empty = np.zeros((0, self.inputs), np.int64)
+        return {name: tensor.shape[1] for name, tensor in self.run(empty).items()}
+
+    def score(self, inputs: Ints) -> tuple[Ints, Ints, Ints]:
+        """Scores, reconstruction errors and top features. A saturated row scores `FULL_SCALE`."""
+        scores = np.empty((2, len(inputs)), np.int64)
+        top = np.empty((len(inputs), TOP_FEATURES), np.int64)
+        for block in blocks(len(inputs), max(self.sizes().values())):
+            tensors = self.run(inputs[block])
+            scores[:, block] = self._scores(tensors)
+            top[block] = top_features(tensors[self.contributions])
+        return scores[0], scores[1], top
+
+    def _scores(self, tensors: Mapping[str, Ints]) -> Ints:
+        sums = {
+            name: np.einsum("ij,ij->i", tensors[name], tensors[name])
+            for name in {self.residual, *self.terms}
+        }
+        total = sum(sums[name] for name in self.terms)
+        scores = np.array([total, sums[self.residual]]) >> self.score_shift
+        saturated = (scores >= FULL_SCALE).any(axis=0)
+        low, high = rails(self.bits)
+        for tensor in (tensors[name] for name in self.watched):
+            if tensor.min() == low or tensor.max() == high:
+                saturated |= ((tensor == low) | (tensor == high)).any(axis=1)
+        scores[:, saturated] = FULL_SCALE
+        return scores

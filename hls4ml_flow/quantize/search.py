@@ -1,0 +1,184 @@
+"""The precision search: the cheapest widths that pass the gate, with a margin."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from hls4ml_flow.console import progress
+from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.monitor.monitor import Monitor, Prepared, judge, run_network
+from hls4ml_flow.monitor.readings import Debounce, Readings, Status, blocks
+from hls4ml_flow.network.graph import INPUT
+from hls4ml_flow.quantize.arithmetic import rails, to_saturated
+from hls4ml_flow.quantize.blame import worst_layer
+from hls4ml_flow.quantize.faults import FaultMaker, healthy_inputs
+from hls4ml_flow.quantize.formats import Precision, Ranges, quantize_network
+from hls4ml_flow.quantize.front import quantize_front
+from hls4ml_flow.quantize.gate import ACCURATE_UP_TO, accuracy
+from hls4ml_flow.quantize.machines import MAX_FRACTION
+from hls4ml_flow.quantize.monitor import FixedMonitor
+from hls4ml_flow.quantize.network import FULL_SCALE, FixedNetwork
+from hls4ml_flow.records import Floats, Ints
+
+MAX_BITS = 25
+MIN_BITS = 4
+_DSP_BITS = 18
+_MAX_TABLE_BITS = 12
+_MARGIN = 0.65
+"""The search may use this share of the tolerance, as unseen rows will differ."""
+_HEADROOM = 1.5
+_BLOCKS = 10
+_ROWS = 6000
+_FAULTS = 6000
+_SEARCH_STREAM = 0
+
+
+class Quantized(NamedTuple):
+    fixed: FixedMonitor
+    precision: Precision
+    searched_rows: Ints
+    """The rows that the search saw. All others are held out for the gate."""
+
+
+class _Sample(NamedTuple):
+    """Rows or faults of one regime, as network inputs, with the float monitor's readings."""
+
+    regime: int
+    inputs: Floats
+    exact: Readings
+
+
+def quantize_monitor(
+    monitor: Monitor,
+    dataset: Dataset,
+    *,
+    tolerance: float = 0.01,
+    max_bits: int = MAX_BITS,
+    seed: int = 0,
+) -> Quantized:
+    with progress("Making synthetic faults", len(monitor.threshold)) as advance:
+        samples, searched_rows = _samples(monitor, dataset, seed, advance)
+    ranges = _ranges(monitor, samples)
+    highest_score = 4 * ACCURATE_UP_TO * float(monitor.threshold.max())
+    finest_input = MAX_FRACTION if monitor.front.machines else None
+
+    def network_at(precision: Precision) -> FixedNetwork:
+        return quantize_network(monitor.network, ranges, precision, highest_score, finest_input)
+
+    @cache
+    def passes(value_bits: int, weight_bits: int, table_bits: int) -> bool:
+        network = network_at(
+            Precision(value_bits=value_bits, weight_bits=weight_bits, table_bits=table_bits)
+        )
+        return not any(_failures(monitor, network, s, _MARGIN * tolerance) for s in samples)
+
+    with progress("Searching for the precision"):
+        precision = _cheapest(passes, max_bits)
+    network = network_at(precision)
+    # At the widest, the search gives up its margin before it gives up.
+    for sample in samples:
+        if failures := _failures(monitor, network, sample, tolerance):
+            layer = worst_layer(monitor, network, sample.regime, sample.inputs)
+            remedy = "Raise --max-bits or" if max_bits < MAX_BITS else "Scale the features, or raise"
+            raise FlowError(
+                f"No precision of up to {max_bits} bits passes the gate. In condition "
+                f"{monitor.front.regimes.names[sample.regime]!r}, {failures[0]}; layer {layer!r} "
+                f"adds most. {remedy} --tolerance."
+            )
+    fixed = FixedMonitor(
+        front=quantize_front(monitor.front, network.bits, network.fractions[INPUT]),
+        network=network,
+        threshold=np.floor(monitor.threshold / network.score_lsb),
+        warning=np.floor(monitor.warning / network.score_lsb),
+        debounce=monitor.debounce,
+    )
+    return Quantized(fixed, precision, searched_rows)
+
+
+def _cheapest(passes: Callable[[int, int, int], bool], max_bits: int) -> Precision:
+    """Fewest DSP blocks for each product first, then fewest bits."""
+
+    def narrowest(check: Callable[[int], bool], low: int, high: int) -> int:
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if check(middle) else (middle + 1, high)
+        return high
+
+    def weights_for(value_bits: int) -> int:
+        return narrowest(lambda w: passes(value_bits, w, _MAX_TABLE_BITS), MIN_BITS, max_bits)
+
+    fewest = narrowest(lambda v: passes(v, max_bits, _MAX_TABLE_BITS), MIN_BITS, max_bits)
+    # A wider value leaves more of the error to the weights, which are what fills the memory.
+    options = [(v, weights_for(v)) for v in range(fewest, min(fewest + 2, max_bits) + 1)]
+    value_bits, weight_bits = min(
+        options,
+        key=lambda o: (-(-o[0] // _DSP_BITS) * -(-o[1] // _DSP_BITS), o[0] + 1.5 * o[1]),
+    )
+    table_bits = narrowest(lambda t: passes(value_bits, weight_bits, t), 2, _MAX_TABLE_BITS)
+    return Precision(value_bits=value_bits, weight_bits=weight_bits, table_bits=table_bits)
+
+
+def _samples(
+    monitor: Monitor, dataset: Dataset, seed: int, advance: Callable[[int], None]
+) -> tuple[list[_Sample], Ints]:
+    prepared = monitor.front.prepare(dataset)
+    regimes = len(monitor.threshold)
+    samples, searched = [], []
+    for regime in range(regimes):
+        rng = np.random.default_rng([_SEARCH_STREAM, seed, regime])
+        rows = np.flatnonzero((prepared.regime == regime) & (prepared.status == Status.OK))
+        # Every other contiguous block stays unseen, starting with the first.
+        rows = np.concatenate(np.array_split(rows, _BLOCKS)[1::2])
+        rows = np.sort(rng.permutation(rows)[: max(500, _ROWS // regimes)])
+        searched.append(rows)
+        real = _sample(monitor, regime, prepared.inputs[rows])
+        healthy = healthy_inputs(monitor, regime, real.inputs, real.exact.score)
+        maker = FaultMaker(monitor, regime, healthy, rng)
+        count = max(1000, _FAULTS // regimes)
+        spread = maker.at_levels(np.geomspace(0.5, ACCURATE_UP_TO, count // 3))
+        extreme = maker.at_levels(np.full(count - count // 3, float(ACCURATE_UP_TO)))
+        samples += [real, _sample(monitor, regime, spread)]
+        samples.append(_sample(monitor, regime, np.vstack([extreme, maker.pushes(count // 3)])))
+        advance(regime + 1)
+    return [sample for sample in samples if len(sample.inputs)], np.concatenate(searched)
+
+
+def _sample(monitor: Monitor, regime: int, inputs: Floats) -> _Sample:
+    return _Sample(regime, inputs, _judge(monitor, regime, run_network(monitor.network, inputs)))
+
+
+def _judge(
+    monitor: Monitor, regime: int, scored: tuple[Floats, Floats, Ints], full_scale: float = np.inf
+) -> Readings:
+    zeros = np.zeros(len(scored[0]), np.int64)
+    prepared = Prepared(zeros, zeros + regime, zeros + Status.OK, zeros.astype(bool))
+    return judge(
+        prepared, scored, zeros, monitor.threshold, monitor.warning, Debounce(), full_scale
+    )
+
+
+def _ranges(monitor: Monitor, samples: list[_Sample]) -> Ranges:
+    sizes = monitor.network.sizes()
+    ranges = dict.fromkeys(sizes, (0.0, 0.0))
+    for regime, inputs, exact in samples:
+        inputs = inputs[exact.score <= ACCURATE_UP_TO * monitor.threshold[regime]]
+        for block in blocks(len(inputs), max(sizes.values())):
+            for name, tensor in monitor.network.run(inputs[block]).items():
+                low, high = ranges[name]
+                ranges[name] = min(low, _HEADROOM * tensor.min()), max(high, _HEADROOM * tensor.max())
+    return ranges
+
+
+def _failures(
+    monitor: Monitor, network: FixedNetwork, sample: _Sample, tolerance: float
+) -> list[str]:
+    low, high = rails(network.bits)
+    inputs = to_saturated(sample.inputs, network.fractions[INPUT], low, high)
+    score, error, top = network.score(inputs)
+    score[((inputs == low) | (inputs == high)).any(axis=1)] = FULL_SCALE
+    lsb = network.score_lsb
+    fixed = _judge(monitor, sample.regime, (score * lsb, error * lsb, top), FULL_SCALE * lsb)
+    return accuracy(monitor, sample.regime, sample.exact, fixed, tolerance).failures(tolerance)
