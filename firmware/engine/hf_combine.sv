@@ -1,0 +1,43 @@
+// operand + in, operand - in, operand * in shifted and rounded, or just in.
+// Latency: two cycles with a multiplier, and none without. There is no reset.
+module hf_combine #(
+    parameter int VALUE_BITS = 8,
+    parameter bit HAS_MULTIPLIER = 0,
+    localparam int OUT_BITS = HAS_MULTIPLIER ? 2 * VALUE_BITS : VALUE_BITS + 1
+) (
+    input  logic                         clk,
+    input  logic                         adds,
+    input  logic                         subtracts,
+    input  logic                         multiplies,
+    input  logic        [           5:0] shift,
+    input  logic                         rounds,
+    input  logic signed [VALUE_BITS-1:0] in,
+    input  logic signed [VALUE_BITS-1:0] operand,
+    output logic signed [  OUT_BITS-1:0] out
+);
+  localparam int SUM_BITS = VALUE_BITS + 1;
+
+  wire signed [SUM_BITS-1:0] left = adds || subtracts ? SUM_BITS'(operand) : SUM_BITS'(0);
+  wire signed [SUM_BITS-1:0] right = SUM_BITS'(in);
+  wire signed [SUM_BITS-1:0] sum = left + (subtracts ? ~right : right) + SUM_BITS'({1'b0, subtracts});
+
+  if (HAS_MULTIPLIER) begin : g_product
+    logic signed [OUT_BITS-1:0] product_q;
+    logic signed [SUM_BITS-1:0] sum_q;
+    logic [5:0] shift_q;
+    logic multiplies_q, rounds_q;
+    // One bit below the result is kept, and decides the rounding.
+    wire signed [OUT_BITS:0] shifted = $signed({product_q, 1'b0}) >>> shift_q;
+
+    always_ff @(posedge clk) begin
+      product_q <= in * operand;
+      sum_q <= sum;
+      {shift_q, multiplies_q, rounds_q} <= {shift, multiplies, rounds};
+      if (multiplies_q) out <= shifted[OUT_BITS:1] + OUT_BITS'({1'b0, rounds_q && shifted[0]});
+      else out <= OUT_BITS'(sum_q);
+    end
+  end else begin : g_sum
+    assign out = sum;
+    wire unused_without_multiplier = ^{clk, multiplies, shift, rounds};
+  end
+endmodule

@@ -1,0 +1,180 @@
+// Runs every layer of a network on one array of LANES x TERMS multipliers, from a static schedule.
+//
+// A row enters WAYS values per beat, with any gaps. Its first beat must follow the previous row's
+// out_last. Results leave WAYS per beat with their layer's tags, and cannot be held back.
+// Values are signed fixed point; each layer has its own binary point. The schedule sets the latency.
+// Reset abandons the row.
+module hf_engine #(
+    parameter int LANES = 1,
+    parameter int TERMS = 1,  // a power of two
+    parameter int WAYS = 1,  // a power of two that divides LANES and TERMS
+    parameter int VALUE_BITS = 8,
+    parameter int WEIGHT_BITS = 8,
+    parameter int SUM_BITS = 16,
+    parameter int BIAS_BITS = 16,
+    parameter int PRODUCT_SHIFT = 0,
+    parameter bit PRODUCT_ROUNDS = 0,
+    parameter bit HAS_OPERANDS = 0,
+    parameter bit HAS_MULTIPLIER = 0,
+    parameter int INPUT_GROUPS = 1,
+    parameter int WORDS = 2,
+    parameter int TILES = 1,
+    parameter TILE_FILE = "",
+    parameter int RUNS = 1,
+    parameter RUN_FILE = "",
+    parameter logic [hf_program_pkg::RUN_BITS-1:0] RUN_STORED = 1,
+    parameter logic [hf_program_pkg::RUN_BITS-1:0] RUN_CONSTANT = 0,
+    parameter int PASSES = 1,
+    parameter PASS_FILE = "",
+    parameter logic [hf_program_pkg::PASS_BITS-1:0] PASS_STORED = 1,
+    parameter logic [hf_program_pkg::PASS_BITS-1:0] PASS_CONSTANT = 0,
+    parameter int BIASES = 1,
+    parameter BIAS_FILE = "",
+    parameter logic [WAYS*BIAS_BITS-1:0] BIAS_STORED = 1,
+    parameter logic [WAYS*BIAS_BITS-1:0] BIAS_CONSTANT = 0,
+    parameter int LINE_BITS = 9,
+    parameter int OFFSET_BITS = 1,
+    parameter int BASE_BITS = 1,
+    parameter int SLOPE_BITS = 1,
+    parameter int TABLE_SHIFT = 0,
+    parameter int SEGMENTS = 0,
+    parameter SEGMENT_FILE = "",
+    parameter logic [BASE_BITS+SLOPE_BITS-1:0] SEGMENT_STORED = 1,
+    parameter logic [BASE_BITS+SLOPE_BITS-1:0] SEGMENT_CONSTANT = 0
+) (
+    input  logic                       clk,
+    input  logic                       rst,
+    input  logic                       in_valid,
+    input  logic [WAYS*VALUE_BITS-1:0] in_values,
+    output logic                       out_valid,
+    output logic [WAYS*VALUE_BITS-1:0] out_values,
+    output logic [           WAYS-1:0] out_keep,
+    output logic [                2:0] out_tags,
+    output logic                       out_last,
+    output logic                       out_saturated
+);
+  localparam int READ_BITS = $clog2(WORDS);
+  localparam int TILE_ADDRESS_BITS = TILES > 1 ? $clog2(TILES) : 1;
+  localparam int BIAS_ADDRESS_BITS = BIASES > 1 ? $clog2(BIASES) : 1;
+
+  hf_program_pkg::pass_t started, finished;
+  logic step, ends_pass, ends_program, input_complete, start, started_valid;
+  logic [READ_BITS-1:0] read_address, input_words;
+  logic [TILE_ADDRESS_BITS-1:0] weight_address;
+  logic [19:0] bias_address, operand_address;
+  logic [TERMS*VALUE_BITS-1:0] values;
+  logic [LANES*TERMS*WEIGHT_BITS-1:0] weights;
+  logic [WAYS*SUM_BITS-1:0] sums;
+  logic [WAYS*BIAS_BITS-1:0] biases;
+  logic [WAYS*VALUE_BITS-1:0] operands;
+
+  hf_sequencer #(
+      .READ_BITS(READ_BITS),
+      .WEIGHT_ADDRESS_BITS(TILE_ADDRESS_BITS),
+      .RUNS(RUNS),
+      .RUN_FILE(RUN_FILE),
+      .RUN_STORED(RUN_STORED),
+      .RUN_CONSTANT(RUN_CONSTANT)
+  ) sequencer (.*);
+
+  hf_values #(
+      .TERMS(TERMS),
+      .WAYS(WAYS),
+      .VALUE_BITS(VALUE_BITS),
+      .WORDS(WORDS),
+      .INPUT_GROUPS(INPUT_GROUPS)
+  ) value_memory (
+      .write(out_valid && finished.stores),
+      .write_address(finished.write_address),
+      .write_values(out_values),
+      .*
+  );
+
+  hf_rom #(
+      .WIDTH(LANES * TERMS * WEIGHT_BITS),
+      .DEPTH(TILES),
+      .FILE (TILE_FILE)
+  ) weight_memory (
+      .clk,
+      .read(1'b1),
+      .address(weight_address),
+      .data(weights)
+  );
+
+  hf_array #(
+      .LANES(LANES),
+      .TERMS(TERMS),
+      .WAYS(WAYS),
+      .VALUE_BITS(VALUE_BITS),
+      .WEIGHT_BITS(WEIGHT_BITS),
+      .SUM_BITS(SUM_BITS),
+      .PRODUCT_SHIFT(PRODUCT_SHIFT),
+      .PRODUCT_ROUNDS(PRODUCT_ROUNDS)
+  ) array (.*);
+
+  hf_delay #(
+      .WIDTH (1),
+      .CYCLES($clog2(TERMS))
+  ) pass_start (
+      .clk,
+      .clear(rst),
+      .in(ends_pass),
+      .out(start)
+  );
+
+  hf_passes #(
+      .PASSES(PASSES),
+      .GROUPS_PER_PASS(LANES / WAYS),
+      .FILE(PASS_FILE),
+      .STORED(PASS_STORED),
+      .CONSTANT(PASS_CONSTANT)
+  ) passes (
+      .valid(started_valid),
+      .group_bits(started),
+      .*
+  );
+
+  hf_rom #(
+      .WIDTH(WAYS * BIAS_BITS),
+      .DEPTH(BIASES),
+      .FILE(BIAS_FILE),
+      .STORED(BIAS_STORED),
+      .CONSTANT(BIAS_CONSTANT)
+  ) bias_memory (
+      .clk,
+      .read(1'b1),
+      .address(bias_address[BIAS_ADDRESS_BITS-1:0]),
+      .data(biases)
+  );
+
+  hf_finish #(
+      .WAYS(WAYS),
+      .VALUE_BITS(VALUE_BITS),
+      .SUM_BITS(SUM_BITS),
+      .BIAS_BITS(BIAS_BITS),
+      .HAS_OPERANDS(HAS_OPERANDS),
+      .HAS_MULTIPLIER(HAS_MULTIPLIER),
+      .LINE_BITS(LINE_BITS),
+      .OFFSET_BITS(OFFSET_BITS),
+      .BASE_BITS(BASE_BITS),
+      .SLOPE_BITS(SLOPE_BITS),
+      .TABLE_SHIFT(TABLE_SHIFT),
+      .SEGMENTS(SEGMENTS),
+      .SEGMENT_FILE(SEGMENT_FILE),
+      .SEGMENT_STORED(SEGMENT_STORED),
+      .SEGMENT_CONSTANT(SEGMENT_CONSTANT)
+  ) finish (
+      .in_valid(started_valid),
+      .in_group(started),
+      .out_group(finished),
+      .results(out_values),
+      .saturated(out_saturated),
+      .*
+  );
+
+  assign out_keep = finished.keep[WAYS-1:0];
+  assign out_tags = finished.tags;
+  assign out_last = finished.ends_program;
+
+  wire unused_fields = ^{finished, bias_address};
+endmodule

@@ -1,0 +1,201 @@
+// Everything after the network: the score, its verdict, and the registers that watch over both.
+// Latency: 4 + log2(WAYS) cycles from the engine's last group to the result.
+// Reset clears the events and settings, but not the levels.
+module hf_back #(
+    parameter int WAYS = 1,
+    parameter int FEATURES = 1,
+    parameter int VALUE_BITS = 18,
+    parameter int REGIMES = 1,
+    parameter int SLOTS = 0,
+    parameter int SUM_BITS = 40,
+    parameter int SCORE_SHIFT = 0,
+    parameter bit HAS_OTHER_TERMS = 0,
+    parameter THRESHOLD_FILE = "",
+    parameter WARNING_FILE = "",
+    parameter logic [31:0] DESIGN_ID = 0,
+    parameter logic [5:0] DEBOUNCE_NEEDED = 1,
+    parameter logic [5:0] DEBOUNCE_WINDOW = 1,
+    parameter logic [31:0] WATCHDOG_CYCLES = 0,
+    localparam int REGIME_BITS = REGIMES > 1 ? $clog2(REGIMES) : 1,
+    localparam int SLOT_BITS = SLOTS > 1 ? $clog2(SLOTS) : 1
+) (
+    input  logic                       clk,
+    input  logic                       rst,
+    input  logic                       out_valid,
+    input  logic [WAYS*VALUE_BITS-1:0] out_values,
+    input  logic [           WAYS-1:0] out_keep,
+    input  logic [                2:0] out_tags,
+    input  logic                       out_last,
+    input  logic                       out_saturated,
+    input  logic                       in_valid,
+    input  logic                       in_saturated,
+    input  logic [    REGIME_BITS-1:0] regime,
+    input  logic [      SLOT_BITS-1:0] slot,
+    input  logic                       invalid,
+    input  logic                       unknown,
+    input  logic                       glitch,
+    input  logic                       calibrating,
+    input  logic                       odd_baseline,
+    input  logic                       fresh,
+    output logic                       batch,
+    output logic                       commit,
+    output logic                       release_row,
+    output logic                       command_written,
+    output logic [                2:0] command,
+    output logic [               15:0] command_slot,
+    output logic [               11:0] command_feature,
+    output logic                       command_smoothed,
+    output logic [               31:0] command_value,
+    input  logic                       busy,
+    input  logic [               31:0] read_value,
+    input  logic                       read_ready,
+    input  logic                       write,
+    input  logic [               11:0] write_address,
+    input  logic [               31:0] write_data,
+    input  logic [               31:0] write_mask,
+    input  logic [               11:0] read_address,
+    output logic [               31:0] read_data,
+    output logic [              127:0] m_axis_tdata,
+    output logic                       m_axis_tvalid,
+    input  logic                       m_axis_tready,
+    output logic                       alarm,
+    output logic                       healthy,
+    output logic                       irq
+);
+  localparam logic [2:0] OK = 1, UNKNOWN = 4, INVALID = 5;
+
+  logic [31:0] score, error, threshold, warning_level;
+  logic [47:0] positions;
+  logic done, overflow, scored, over, debounced, is_new, at_rail_q, started_q, state_silent;
+  logic [31:0] score_value, rows_count, watchdog_cycles;
+  logic [31:0] threshold_level, threshold_level_next, selected_warning, warning_level_next;
+  logic threshold_level_write, warning_level_write, events_silent_set;
+  logic [7:0] regime_select, state_regime;
+  logic [5:0] debounce_needed, debounce_window, events, interrupt_mask;
+  logic [2:0] state_status;
+  logic last_alarm_q;
+
+  wire clear = rst || release_row;
+  wire [2:0] status = m_axis_tdata[66:64];
+
+  assign release_row = m_axis_tvalid && m_axis_tready;
+  assign alarm = events[0];
+
+  hf_score #(
+      .WAYS(WAYS),
+      .VALUE_BITS(VALUE_BITS),
+      .SUM_BITS(SUM_BITS),
+      .SHIFT(SCORE_SHIFT),
+      .HAS_OTHER_TERMS(HAS_OTHER_TERMS)
+  ) scorer (
+      .valid(out_valid),
+      .values(out_values),
+      .keep(out_keep),
+      .tags(out_tags[1:0]),
+      .last(out_last),
+      .*
+  );
+
+  hf_ranking #(
+      .WAYS(WAYS),
+      .VALUE_BITS(VALUE_BITS),
+      .FEATURES(FEATURES)
+  ) ranking (
+      .valid(out_valid && out_tags[2]),
+      .values(out_values),
+      .keep(out_keep),
+      .*
+  );
+
+  hf_levels #(REGIMES, THRESHOLD_FILE) thresholds (
+      .clk,
+      .regime,
+      .level(threshold),
+      .selected(regime_select),
+      .selected_level(threshold_level),
+      .write(threshold_level_write),
+      .write_data(threshold_level_next)
+  );
+
+  hf_levels #(REGIMES, WARNING_FILE) warnings (
+      .clk,
+      .regime,
+      .level(warning_level),
+      .selected(regime_select),
+      .selected_level(selected_warning),
+      .write(warning_level_write),
+      .write_data(warning_level_next)
+  );
+
+  hf_debounce #(SLOTS > 0 ? SLOTS : 1) debounce (
+      .needed(debounce_needed),
+      .window(debounce_window),
+      .alarm (debounced),
+      .*
+  );
+
+  hf_verdict verdict (
+      .clipped(at_rail_q || overflow),
+      .regime (8'(regime)),
+      .*
+  );
+
+  hf_watchdog watchdog (
+      .kick(is_new),
+      .cycles(watchdog_cycles),
+      .silent(state_silent),
+      .expired(events_silent_set),
+      .*
+  );
+
+  hf_registers #(
+      .DEBOUNCE_NEEDED_RESET(DEBOUNCE_NEEDED),
+      .DEBOUNCE_WINDOW_RESET(DEBOUNCE_WINDOW),
+      .WATCHDOG_CYCLES_RESET(WATCHDOG_CYCLES)
+  ) registers (
+      .design_id(DESIGN_ID),
+      .control_batch(batch),
+      .events_alarm(events[0]),
+      .events_alarm_set(is_new && m_axis_tdata[68]),
+      .events_warning(events[1]),
+      .events_warning_set(is_new && m_axis_tdata[69]),
+      .events_silent(events[2]),
+      .events_invalid(events[3]),
+      .events_invalid_set(is_new && status == INVALID),
+      .events_unknown(events[4]),
+      .events_unknown_set(is_new && status == UNKNOWN),
+      .events_odd_baseline(events[5]),
+      .events_odd_baseline_set(is_new && m_axis_tdata[70]),
+      .state_healthy(healthy),
+      .warning_level(selected_warning),
+      .machine_slot(command_slot),
+      .machine_feature(command_feature),
+      .machine_smoothed(command_smoothed),
+      .command_code(command),
+      .command_code_written(command_written),
+      .restore_value(command_value),
+      .saved_value(read_value),
+      .reply_busy(busy),
+      .reply_ready(read_ready),
+      .*
+  );
+
+  always_ff @(posedge clk) begin
+    // A row that reset abandoned can still pulse out_saturated, but not after the next one starts.
+    started_q <= !clear && (started_q || in_valid);
+    at_rail_q <= !clear && (at_rail_q || in_saturated || (started_q && out_saturated));
+    if (is_new) begin
+      score_value <= m_axis_tdata[31:0];
+      state_status <= status;
+      state_regime <= m_axis_tdata[79:72];
+      last_alarm_q <= m_axis_tdata[68];
+      rows_count <= rows_count + 1'b1;
+    end
+    healthy <= state_status == OK && !last_alarm_q && !alarm && !state_silent;
+    irq <= |(events & interrupt_mask);
+    if (rst) begin
+      {score_value, state_regime} <= {40{1'b1}};
+      {state_status, last_alarm_q, rows_count, healthy, irq} <= '0;
+    end
+  end
+endmodule

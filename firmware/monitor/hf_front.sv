@@ -1,0 +1,172 @@
+// Everything ahead of the network: framing, the regime, conditioning and the machine's own state.
+// The row's flags settle before the engine finishes, and hold until release.
+// Latency: the sum of its parts'. Reset abandons the row.
+module hf_front #(
+    parameter int WAYS = 1,
+    parameter int FEATURES = 1,
+    parameter int GROUPS = 1,
+    parameter int VALUE_BITS = 18,
+    parameter int COLUMNS = 0,
+    parameter int REGIMES = 1,
+    parameter BOX_FILE = "",
+    parameter int SLOPES = 0,
+    parameter int MEAN_BITS = 32,
+    parameter int GAIN_BITS = 18,
+    parameter int SLOPE_BITS = 1,
+    parameter int SLOPE_SHIFT = 0,
+    parameter int DIFFERENCE_BITS = 18,
+    parameter int CONDITIONING_SHIFT = 1,
+    parameter int LIMIT = 1,
+    parameter COEFFICIENT_FILE = "",
+    parameter int SLOTS = 0,
+    parameter int STATE_BITS = 32,
+    parameter int BASELINE_ROWS = 1,
+    parameter int SMOOTHING_SHIFT = 0,
+    parameter int STATE_SHIFT = 0,
+    parameter LIMIT_FILE = "",
+    localparam int REGIME_BITS = REGIMES > 1 ? $clog2(REGIMES) : 1,
+    localparam int SLOT_BITS = SLOTS > 1 ? $clog2(SLOTS) : 1
+) (
+    input  logic                       clk,
+    input  logic                       rst,
+    input  logic [        32*WAYS-1:0] s_axis_tdata,
+    input  logic [         4*WAYS-1:0] s_axis_tkeep,
+    input  logic                       s_axis_tuser,
+    input  logic                       s_axis_tlast,
+    input  logic                       s_axis_tvalid,
+    output logic                       s_axis_tready,
+    input  logic                       batch,
+    input  logic                       commit,
+    input  logic                       release_row,
+    output logic                       in_valid,
+    output logic [WAYS*VALUE_BITS-1:0] in_values,
+    output logic                       in_saturated,
+    output logic [    REGIME_BITS-1:0] regime,
+    output logic [      SLOT_BITS-1:0] slot,
+    output logic                       invalid,
+    output logic                       unknown,
+    output logic                       glitch,
+    output logic                       calibrating,
+    output logic                       odd_baseline,
+    output logic                       fresh,
+    output logic                       ends_packet,
+    input  logic                       command_written,
+    input  logic [                2:0] command,
+    input  logic [               15:0] command_slot,
+    input  logic [               11:0] command_feature,
+    input  logic                       command_smoothed,
+    input  logic [               31:0] command_value,
+    output logic                       busy,
+    output logic [               31:0] read_value,
+    output logic                       read_ready
+);
+  localparam int MACHINE_WORDS = SLOTS > 0 ? 1 : 0;
+  localparam int HEADER_WORDS = MACHINE_WORDS + COLUMNS;
+  localparam int SHARE_BITS = $clog2(LIMIT + 1) + 1;
+  localparam int ADDRESS_BITS = REGIMES * GROUPS > 1 ? $clog2(REGIMES * GROUPS) : 1;
+
+  logic [32*(HEADER_WORDS > 0 ? HEADER_WORDS : 1)-1:0] header;
+  logic [32*(SLOPES > 0 ? SLOPES : 1)-1:0] conditions;
+  logic [$clog2(GROUPS+HEADER_WORDS+1)-1:0] index;
+  logic [32*WAYS-1:0] words;
+  logic [WAYS*SHARE_BITS-1:0] shares;
+  logic idle, searching, found, words_valid, bad_frame, shares_valid, at_limit;
+
+  hf_framer #(
+      .WAYS(WAYS),
+      .FEATURES(FEATURES),
+      .GROUPS(GROUPS),
+      .HEADER_WORDS(HEADER_WORDS),
+      .HAS_SEARCH(COLUMNS > 0)
+  ) framer (
+      .hold(busy),
+      .invalid(bad_frame),
+      .*
+  );
+
+  if (COLUMNS > 0) begin : g_regimes
+    hf_regimes #(
+        .COLUMNS(COLUMNS),
+        .REGIMES(REGIMES),
+        .FILE(BOX_FILE)
+    ) regimes (
+        .conditions(header[32*MACHINE_WORDS+:32*COLUMNS]),
+        .*
+    );
+  end else begin : g_one_regime
+    assign {found, regime, unknown} = '0;
+  end
+
+  if (SLOPES > 0) begin : g_slopes
+    assign conditions = header[32*MACHINE_WORDS+:32*SLOPES];
+  end else begin : g_no_slopes
+    assign conditions = '0;
+  end
+
+  // A table of constants, so that no DSP block goes on an address.
+  logic [ADDRESS_BITS-1:0] first_address;
+  always_comb begin
+    first_address = '0;
+    for (int i = 1; i < REGIMES; i++)
+      if (regime == REGIME_BITS'(i)) first_address = ADDRESS_BITS'(i * GROUPS);
+  end
+
+  hf_conditioning #(
+      .WAYS(WAYS),
+      .SLOPES(SLOPES),
+      .MEAN_BITS(MEAN_BITS),
+      .GAIN_BITS(GAIN_BITS),
+      .SLOPE_BITS(SLOPE_BITS),
+      .SLOPE_SHIFT(SLOPE_SHIFT),
+      .DIFFERENCE_BITS(DIFFERENCE_BITS),
+      .SHIFT(CONDITIONING_SHIFT),
+      .OUT_BITS(SHARE_BITS),
+      .LIMIT(LIMIT),
+      .DEPTH(REGIMES * GROUPS),
+      .FILE(COEFFICIENT_FILE)
+  ) conditioning (
+      .address(first_address + ADDRESS_BITS'(index)),
+      .valid(shares_valid),
+      .values(shares),
+      .saturated(at_limit),
+      .*
+  );
+
+  always_ff @(posedge clk) glitch <= !rst && !release_row && (glitch || at_limit);
+
+  if (SLOTS > 0) begin : g_machines
+    wire is_served = 32'(header[15:0]) < SLOTS && header[31:17] == 0;
+    assign slot = is_served ? header[SLOT_BITS-1:0] : '0;
+    assign invalid = bad_frame || !is_served;
+
+    hf_machines #(
+        .WAYS(WAYS),
+        .FEATURES(FEATURES),
+        .GROUPS(GROUPS),
+        .SLOTS(SLOTS),
+        .SHARE_BITS(SHARE_BITS),
+        .STATE_BITS(STATE_BITS),
+        .OUT_BITS(VALUE_BITS),
+        .BASELINE_ROWS(BASELINE_ROWS),
+        .SMOOTHING_SHIFT(SMOOTHING_SHIFT),
+        .OUT_SHIFT(STATE_SHIFT),
+        .LIMIT_FILE(LIMIT_FILE)
+    ) machines (
+        .row_slot(slot),
+        .row_learns(header[16]),
+        .valid(in_valid),
+        .values(in_values),
+        .saturated(in_saturated),
+        .*
+    );
+  end else begin : g_independent_rows
+    assign {in_valid, in_values, invalid} = {shares_valid, shares, bad_frame};
+    assign {in_saturated, slot, calibrating, odd_baseline, busy, read_value, read_ready} = '0;
+    always_ff @(posedge clk) fresh <= rst || (fresh && !commit);
+    wire unused_commands = ^{
+      command_written, command, command_slot, command_feature, command_smoothed, command_value
+    };
+  end
+
+  wire unused_in_small_designs = ^{header, idle, searching, index};
+endmodule

@@ -1,0 +1,70 @@
+// Gives a row its status and alarm, and holds its result until AXI4-Stream takes it.
+// Latency: one cycle from done. The inputs must hold until the result is taken.
+// A score that means nothing is all ones, so that it cannot pass as healthy. Reset drops the result.
+module hf_verdict (
+    input  logic         clk,
+    input  logic         rst,
+    input  logic         done,
+    input  logic         invalid,
+    input  logic         unknown,
+    input  logic         glitch,
+    input  logic         calibrating,
+    input  logic         clipped,
+    input  logic         odd_baseline,
+    input  logic [  7:0] regime,
+    input  logic [ 31:0] score,
+    input  logic [ 31:0] error,
+    input  logic [ 47:0] positions,
+    input  logic [ 31:0] threshold,
+    input  logic [ 31:0] warning_level,
+    output logic         commit,
+    output logic         scored,
+    output logic         over,
+    input  logic         debounced,
+    output logic         is_new,
+    output logic [127:0] m_axis_tdata,
+    output logic         m_axis_tvalid,
+    input  logic         m_axis_tready
+);
+  localparam logic [2:0] OK = 1, CALIBRATING = 2, SATURATED = 3, UNKNOWN = 4, INVALID = 5;
+
+  wire [2:0] status = invalid ? INVALID : unknown ? UNKNOWN : glitch ? SATURATED
+                    : calibrating ? CALIBRATING : clipped ? SATURATED : OK;
+  wire is_ok = status == OK;
+  wire is_known = !invalid && !unknown;
+  wire is_odd = is_known && !glitch && odd_baseline;
+
+  logic [2:0] status_q;
+  logic ok_q, odd_q, alarm_q, warning_q;
+
+  assign commit = done && is_known;
+  assign scored = is_ok || status == SATURATED;
+  assign over   = status == SATURATED || is_odd || (is_ok && score > threshold);
+
+  logic over_q;
+
+  always_ff @(posedge clk) begin
+    if (done) begin
+      status_q <= status;
+      ok_q <= is_ok;
+      odd_q <= is_odd;
+      over_q <= over;
+      alarm_q <= status == SATURATED || (is_ok && debounced);
+      warning_q <= over || (is_ok && score > warning_level);
+    end
+    is_new <= done && !rst;
+    m_axis_tvalid <= !rst && (done || (m_axis_tvalid && !m_axis_tready));
+  end
+
+  assign m_axis_tdata = {
+    ok_q ? positions : {48{1'b1}},
+    status_q >= UNKNOWN ? 8'hff : regime,
+    1'b0,
+    odd_q,
+    warning_q,
+    alarm_q,
+    over_q,
+    status_q,
+    ok_q ? {error, score} : {64{status_q != CALIBRATING}}
+  };
+endmodule

@@ -1,0 +1,216 @@
+"""A schedule assembled into the engine's memory images and parameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.quantize.arithmetic import signed_bits
+from hls4ml_flow.records import Ints
+from hls4ml_flow.verilog.images import Image, Parameters
+from hls4ml_flow.verilog.instructions import encode
+from hls4ml_flow.verilog.operations import Lowered, Operation, Stage, Tensor
+from hls4ml_flow.verilog.schedule import Pass, Schedule, Shape, ceil_div
+
+_WIDEST = 62
+
+
+@dataclass(frozen=True)
+class Program:
+    shape: Shape
+    value_bits: int
+    input_groups: int
+    parameters: Parameters
+    images: dict[str, Image]
+    """By the prefix of their `hf_engine` parameters."""
+
+    @property
+    def weight_bits(self) -> int:
+        """Everything that is stored for the network: weights, biases, shifts, tables and program."""
+        return sum(image.bits.size for image in self.images.values())
+
+
+class _Pool:
+    """A memory that stores each distinct block of words once."""
+
+    def __init__(self) -> None:
+        self.blocks: list[Ints] = []
+        self._addresses: dict[bytes, int] = {}
+        self._depth = 0
+
+    def add(self, block: Ints) -> int:
+        key = block.tobytes()
+        if key not in self._addresses:
+            self._addresses[key] = self._depth
+            self.blocks.append(block)
+            self._depth += len(block)
+        return self._addresses[key]
+
+    def contents(self) -> Ints:
+        return np.concatenate(self.blocks)
+
+
+def assemble(lowered: Lowered, schedule: Schedule) -> Program:
+    return _Assembler(lowered, schedule).program()
+
+
+class _Assembler:
+    def __init__(self, lowered: Lowered, schedule: Schedule) -> None:
+        self._lowered, self._schedule, self._shape = lowered, schedule, schedule.shape
+        operations = self._operations = lowered.operations
+        self._addresses, self._words = _allocate(lowered, self._shape.terms)
+        self._tiles, self._biases, self._segments = _Pool(), _Pool(), _Pool()
+        stages = [stage for operation in operations for stage in operation.stages]
+        formats = [lowered.input_format, *(stage.limit for stage in stages if stage.limit)]
+        self._value_bits = max(2, *(signed_bits(held.low, held.high) for held in [*formats, *stages]))
+        # One constant shift serves all layers, whose own entries are scaled up to suit it.
+        self._product_shift = max(operation.product_shift for operation in operations)
+        self._table_shift = max((op.line.shift for op in operations if op.line), default=0)
+        self._sum_bits = max(signed_bits(op.sum_bound + _half(op.sum)) for op in operations)
+        if max(self._value_bits, self._sum_bits) > _WIDEST:
+            raise FlowError(f"The model needs words wider than {_WIDEST} bits. Narrow its precisions.")
+
+    def program(self) -> Program:
+        shape, passes, operations = self._shape, self._schedule.passes, self._operations
+        runs = [self._run(one) for one in passes]
+        finishes = [self._finish(one) for one in passes]
+        runs[-1]["ends_program"] = finishes[-1]["ends_program"] = 1
+        tiles, biases = self._tiles.contents(), self._biases.contents()
+        weight_bits = max(2, signed_bits(tiles), self._product_shift + 2 - self._value_bits)
+        roundings = {op.product_rounds for op in operations if op.product_shift}
+        if len(roundings) > 1:
+            raise FlowError("The layers' accum types round differently. Give them one rounding mode.")
+        input_groups = ceil_div(self._lowered.input.size, shape.ways)
+        images = {
+            "RUN": encode("run_t", runs),
+            "PASS": encode("pass_t", finishes),
+            "BIAS": Image.pack([(biases, signed_bits(biases))], shape.ways),
+        }
+        parameters: Parameters = {
+            "LANES": shape.lanes,
+            "TERMS": shape.terms,
+            "WAYS": shape.ways,
+            "VALUE_BITS": self._value_bits,
+            "WEIGHT_BITS": weight_bits,
+            "SUM_BITS": max(self._sum_bits, signed_bits(biases), self._value_bits + 1),
+            "BIAS_BITS": signed_bits(biases),
+            "PRODUCT_SHIFT": self._product_shift,
+            "PRODUCT_ROUNDS": int(True in roundings),
+            "HAS_OPERANDS": int(any(op.operator for op in operations)),
+            "HAS_MULTIPLIER": int(any(op.operator == "multiply" for op in operations)),
+            "INPUT_GROUPS": input_groups,
+            "WORDS": self._words,
+            "TILES": len(tiles),
+            "RUNS": len(runs),
+            "PASSES": len(finishes),
+            "BIASES": len(biases),
+        }
+        if self._segments.blocks:
+            images["SEGMENT"] = self._table_image(parameters)
+        for prefix, image in images.items():
+            images[prefix], masks = image.compacted(prefix)
+            parameters |= masks
+        images["TILE"] = Image.pack([(tiles, weight_bits)], shape.multipliers)
+        return Program(shape, self._value_bits, input_groups, parameters, images)
+
+    def _run(self, one: Pass) -> dict[str, int]:
+        lanes, terms, operation = self._shape.lanes, self._shape.terms, one.operation
+        rows = slice(one.first_word * terms, (one.first_word + one.steps) * terms)
+        weights = operation.weights[rows, one.first_output : one.first_output + one.outputs]
+        padded = np.zeros((one.steps * terms, lanes), np.int64)
+        padded[: len(weights), : one.outputs] = weights << self._product_shift - operation.product_shift
+        return {
+            "wait_cycles": one.wait,
+            "more_steps": one.steps - 1,
+            "read_address": self._addresses[operation.source] + one.first_word,
+            "weight_address": self._tiles.add(padded.reshape(-1, terms, lanes).swapaxes(1, 2)),
+            "ends_pass": 1,
+        }
+
+    def _finish(self, one: Pass) -> dict[str, int]:
+        ways, operation = self._shape.ways, one.operation
+        groups = ceil_div(one.outputs, ways)
+        bias = operation.bias[one.first_output : one.first_output + one.outputs]
+        bias = np.pad(bias, (0, groups * ways - one.outputs)) + _half(operation.sum)
+
+        def address(tensor: Tensor) -> int:
+            return (self._addresses[tensor] * self._shape.terms + one.first_output) // ways
+
+        fields = {
+            "more_groups": groups - 1,
+            "keep": 0xFFFF ^ (2**ways - 2 ** (one.outputs - (groups - 1) * ways)),
+            "bias_address": self._biases.add(bias.reshape(groups, ways)),
+            "relu_before": operation.relu_before,
+            "shift": operation.sum.shift,
+            "ties_to_even": operation.sum.rounding == "half_even",
+            "toward_zero": operation.sum.rounding == "toward_zero",
+            "relu_after": operation.relu_after,
+            "tags": operation.tags,
+            **self._limit("sum_limit", operation.sum),
+        }
+        if operation in self._addresses:
+            fields |= {"stores": 1, "write_address": address(operation)}
+        if (table := operation.table) and (line := operation.line):
+            entries = np.column_stack([table.base + _half(line), table.slope])
+            start = self._segments.add(entries << self._table_shift - line.shift)
+            fields |= {"looks_up": 1, "table_centre": start + len(entries) // 2}
+            fields |= {"offset_bits": table.offset_bits, **self._limit("table_limit", line)}
+        if operation.operand and (combined := operation.combined):
+            fields |= {
+                "operand_address": address(operation.operand),
+                "adds": operation.operator == "add",
+                "subtracts": operation.operator == "subtract",
+                "multiplies": operation.operator == "multiply",
+                "product_shift": combined.shift,
+                "product_rounds": combined.rounding == "half_up",
+                **self._limit("combine_limit", combined),
+            }
+        return fields
+
+    def _limit(self, name: str, stage: Stage) -> dict[str, int]:
+        if not stage.limit:
+            return {}
+        return {
+            f"{name}.spare_bits": self._value_bits - signed_bits(stage.limit.low, stage.limit.high),
+            f"{name}.is_unsigned": not stage.limit.signed,
+            f"{name}.wraps": stage.limit.wraps,
+            f"{name}.watched": stage.watched,
+        }
+
+    def _table_image(self, parameters: Parameters) -> Image:
+        base, slope = self._segments.contents().T
+        offset_bits = max(1, *(op.table.offset_bits for op in self._operations if op.table))
+        line_bits = max(signed_bits(base), signed_bits(slope) + offset_bits + 1) + 1
+        parameters |= {
+            "SEGMENTS": len(base),
+            "BASE_BITS": signed_bits(base),
+            "SLOPE_BITS": signed_bits(slope),
+            "OFFSET_BITS": offset_bits,
+            "LINE_BITS": max(line_bits - self._table_shift, self._value_bits + 1),
+            "TABLE_SHIFT": self._table_shift,
+        }
+        return Image.pack([(base, signed_bits(base)), (slope, signed_bits(slope))])
+
+
+def _half(stage: Stage) -> int:
+    return 1 << stage.shift >> 1 if stage.rounding in ("half_up", "half_even") else 0
+
+
+def _allocate(lowered: Lowered, terms: int) -> tuple[dict[Tensor, int], int]:
+    """A word address for each tensor that is read, reusing space once its last reader has run."""
+    last_reader: dict[Tensor, Operation] = {}
+    for operation in lowered.operations:
+        last_reader |= {t: operation for t in (operation.source, operation.operand) if t}
+    addresses = {lowered.input: 0}
+    live = {lowered.input: (0, ceil_div(lowered.input.size, terms))}
+    depth = max(2, live[lowered.input][1])
+    for operation in lowered.operations:
+        if operation in last_reader:
+            start, words = 0, ceil_div(operation.size, terms)
+            for used_from, used_to in sorted(live.values()):
+                if start + words > used_from:
+                    start = max(start, used_to)
+            addresses[operation], live[operation] = start, (start, start + words)
+            depth = max(depth, start + words)
+        live = {t: span for t, span in live.items() if last_reader.get(t) is not operation}
+    return addresses, depth

@@ -1,0 +1,74 @@
+// The design under test, with what must run at the simulator's own speed.
+//
+// With replay high, beats come from the file "beats" and each output beat goes to "results", with
+// its latency and interval. With replay low, cocotb drives the streams. Either way, hung rises
+// after +patience cycles without a transfer, and unstable if a stalled output beat changes.
+module hf_bench #(
+    parameter int INPUT_BITS  = 32,
+    parameter int OUTPUT_BITS = 128
+);
+  /* verilator public_flat_rw_on */
+  logic aclk, aresetn, replay, done, hung, unstable;
+  logic [INPUT_BITS-1:0] s_axis_tdata;
+  logic [INPUT_BITS/8-1:0] s_axis_tkeep;
+  logic s_axis_tuser, s_axis_tlast, s_axis_tvalid, s_axis_tready;
+  logic [OUTPUT_BITS-1:0] m_axis_tdata;
+  logic [OUTPUT_BITS/8-1:0] m_axis_tkeep;
+  logic m_axis_tlast, m_axis_tvalid, m_axis_tready;
+  logic [11:0] s_axil_awaddr, s_axil_araddr;
+  logic [31:0] s_axil_wdata, s_axil_rdata;
+  logic [3:0] s_axil_wstrb;
+  logic [1:0] s_axil_bresp, s_axil_rresp;
+  logic s_axil_awvalid, s_axil_awready, s_axil_wvalid, s_axil_wready, s_axil_bvalid, s_axil_bready;
+  logic s_axil_arvalid, s_axil_arready, s_axil_rvalid, s_axil_rready;
+  logic alarm, healthy, irq;
+  /* verilator public_off */
+
+  int beats_file, results_file, expected, patience;
+  int cycle, quiet, received, row_start, interval;
+  logic [INPUT_BITS+31:0] record;
+  logic [OUTPUT_BITS:0] stalled_beat;
+  logic starts_row, stalled;
+
+  `DESIGN under_test (.*);
+
+  initial begin
+    if (!$value$plusargs("patience=%d", patience)) $fatal(1, "+patience is missing");
+    if ($value$plusargs("expected=%d", expected)) begin
+      beats_file   = $fopen("beats", "rb");
+      results_file = $fopen("results", "wb");
+    end
+  end
+
+  wire taken = s_axis_tvalid && s_axis_tready;
+  wire given = m_axis_tvalid && m_axis_tready;
+
+  always @(posedge aclk) begin
+    cycle <= cycle + 1;
+    quiet <= taken || given ? 0 : quiet + 1;
+    if (quiet > patience) {hung, done} <= '1;
+    stalled <= m_axis_tvalid && !m_axis_tready;
+    stalled_beat <= {m_axis_tlast, m_axis_tdata};
+    if (stalled && (!m_axis_tvalid || stalled_beat != {m_axis_tlast, m_axis_tdata})) unstable <= '1;
+
+    if (replay && aresetn) begin
+      if (!s_axis_tvalid || s_axis_tready) begin
+        s_axis_tvalid <= $fread(record, beats_file) > 0;
+        {s_axis_tlast, s_axis_tdata} <= record[INPUT_BITS:0];
+      end
+      if (taken) starts_row <= s_axis_tlast;
+      if (taken && starts_row) {row_start, interval} <= {cycle, cycle - row_start};
+      if (given && !done) begin
+        $fwrite(results_file, "%u%u%u", m_axis_tdata, cycle - row_start, interval);
+        received <= received + 1;
+        if (received + 1 == expected) done <= '1;
+      end
+      if (done) $fflush(results_file);
+    end
+
+    if (!aresetn) begin
+      {cycle, quiet, received, row_start, interval, done, hung, stalled, unstable} <= '0;
+      starts_row <= '1;
+    end
+  end
+endmodule
