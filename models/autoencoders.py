@@ -12,26 +12,29 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, MixtureSameFamily, Normal
 
-from hls4ml_flow.network.functions import LOG_VARIANCE_BOUND
+from hls4ml_flow.network.functions import DECODER_LOG_VARIANCE, LATENT_LOG_VARIANCE, bounded
 
 
 class Stack(nn.Module):
     """ReLU layers, then a linear head for the mean and perhaps one for the log-variance."""
 
-    def __init__(self, sizes: Sequence[int], *, with_variance: bool) -> None:
+    def __init__(
+        self, sizes: Sequence[int], log_variance_bounds: tuple[float, float] | None
+    ) -> None:
         super().__init__()
+        self.bounds = log_variance_bounds
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes[:-1]))
         self.mean = nn.Linear(*sizes[-2:])
-        self.log_variance = nn.Linear(*sizes[-2:]) if with_variance else None
+        self.log_variance = nn.Linear(*sizes[-2:]) if self.bounds else None
 
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log-variance, which is zero without a head of its own."""
         for layer in self.hidden:
             values = torch.relu(layer(values))
         mean = self.mean(values)
-        if self.log_variance is None:
+        if self.log_variance is None or self.bounds is None:
             return mean, torch.zeros_like(mean)
-        return mean, LOG_VARIANCE_BOUND * torch.tanh(self.log_variance(values) / LOG_VARIANCE_BOUND)
+        return mean, bounded(self.log_variance(values), self.bounds, torch.tanh)
 
 
 class Autoencoder(nn.Module):
@@ -49,10 +52,11 @@ class Autoencoder(nn.Module):
         self.features, self.likelihood = features, likelihood
         self.encoder = Stack(
             [features + context, *hidden, latent],
-            with_variance=isinstance(self, VariationalAutoencoder),
+            LATENT_LOG_VARIANCE if isinstance(self, VariationalAutoencoder) else None,
         )
         self.decoder = Stack(
-            [latent + context, *reversed(hidden), features], with_variance=likelihood == "gaussian"
+            [latent + context, *reversed(hidden), features],
+            DECODER_LOG_VARIANCE if likelihood == "gaussian" else None,
         )
 
     def forward(self, rows: Tensor) -> Tensor:

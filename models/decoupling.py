@@ -3,16 +3,25 @@
 import torch
 from torch import Tensor, nn
 
+_ADVERSARY_STEPS = 3
+_BANDWIDTHS = (0.5, 1.0, 2.0)
 _JITTER = 1e-3
 
 
-def mutual_information(latent: Tensor, conditions: Tensor) -> Tensor:
-    """In nats, taking the latent as Gaussian around a linear function of the conditions."""
-    latent, conditions = _standardised(latent), _standardised(conditions)
-    cross = conditions.T @ latent / len(latent)
-    explained = cross.T @ torch.linalg.solve(_covariance(conditions), cross)
-    total = _covariance(latent)
-    return 0.5 * (torch.logdet(total) - torch.logdet(total - explained))
+def mutual_information(latent: Tensor, regime: Tensor) -> Tensor:
+    """In nats: the mean of log p(latent | regime) / p(latent), from kernel densities of the batch.
+
+    Wide kernels pull distant regimes together, and narrow ones see what differences remain.
+    """
+    latent = _whitened(latent)
+    squares = (latent**2).sum(dim=1)
+    distances = squares[:, None] + squares - 2 * latent @ latent.T
+    same = (regime[:, None] == regime).float()
+    kernels = (torch.exp(-distances / (2 * width**2)) for width in _BANDWIDTHS)
+    ratios = [
+        (kernel * same).sum(dim=1) / same.mean(dim=1) / kernel.sum(dim=1) for kernel in kernels
+    ]
+    return torch.stack(ratios).log().mean()
 
 
 class Adversary:
@@ -23,22 +32,21 @@ class Adversary:
         self.classifier = nn.Sequential(
             nn.Linear(latent, 32), nn.ReLU(), nn.Linear(32, len(regime_shares))
         )
-        self.optimiser = torch.optim.Adam(self.classifier.parameters(), lr=1e-2)
+        self.optimiser = torch.optim.Adam(self.classifier.parameters(), lr=1e-2, fused=True)
 
     def penalty(self, latent: Tensor, regime: Tensor) -> Tensor:
-        """Train the classifier one step, then measure how far it is from guessing."""
-        latent = _standardised(latent)
-        self.optimiser.zero_grad()
-        nn.functional.cross_entropy(self.classifier(latent.detach()), regime).backward()
-        self.optimiser.step()
+        """Train the classifier further, then measure how far it is from guessing."""
+        latent = _whitened(latent)
+        for _ in range(_ADVERSARY_STEPS):
+            self.optimiser.zero_grad()
+            nn.functional.cross_entropy(self.classifier(latent.detach()), regime).backward()
+            self.optimiser.step()
         logits = self.classifier(latent)
         return nn.functional.cross_entropy(logits, self.shares.expand_as(logits))
 
 
-def _standardised(values: Tensor) -> Tensor:
-    """Without this the encoder could hide the condition by shrinking the latent."""
-    return (values - values.mean(dim=0)) / (values.var(dim=0, correction=0) + 1e-8).sqrt()
-
-
-def _covariance(centred: Tensor) -> Tensor:
-    return centred.T @ centred / len(centred) + _JITTER * torch.eye(centred.shape[1])
+def _whitened(latent: Tensor) -> Tensor:
+    """Without this the encoder could hide the condition in a direction that it makes small."""
+    latent = (latent - latent.mean(dim=0)) / (latent.var(dim=0) + 1e-8).sqrt()
+    covariance = latent.T @ latent / len(latent) + _JITTER * torch.eye(latent.shape[1])
+    return torch.linalg.solve_triangular(torch.linalg.cholesky(covariance), latent.T, upper=False).T

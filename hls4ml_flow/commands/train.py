@@ -33,9 +33,9 @@ def train(
     interpolate: bool = _DEFAULT.interpolate,
     discover_regimes: bool = _DEFAULT.discover_regimes,
     baseline_rows: int = _DEFAULT.baseline_rows,
-    smoothing_shift: int = _DEFAULT.smoothing_shift,
+    smoothing_shift: int | None = _DEFAULT.smoothing_shift,
     model: ModelKind = _DEFAULT.model,
-    hidden: Sequence[int] = _DEFAULT.hidden,
+    hidden: Sequence[int] | None = _DEFAULT.hidden,
     latent: int = _DEFAULT.latent,
     conditional: bool = _DEFAULT.conditional,
     likelihood: Likelihood = _DEFAULT.likelihood,
@@ -107,6 +107,15 @@ def _report(trained: TrainedModel, out: Path) -> None:
         say(f"Left out {rows.faulty:,} rows labelled faulty and {rows.incomplete:,} incomplete.")
     bridged = f", and {between} interpolated between them" if between else ""
     say(f"Operating conditions: {len(names) - between}{bridged}.")
+    options, features = trained.options, len(trained.monitor.front.features)
+    sizes = (features, *(options.hidden or ()))
+    shape = "-".join(map(str, (*sizes, options.latent, *reversed(sizes))))
+    say(f"Network: {shape} {options.model.upper()}{'' if options.hidden else ', linear'}.")
+    if machines := trained.monitor.front.machines:
+        say(
+            f"Each machine: a baseline of {machines.baseline_rows} rows, then smoothing by "
+            f"1/{2**machines.smoothing_shift}."
+        )
     if trained.probe:
         say(
             f"A probe finds the condition from the latent {trained.probe.accuracy:.0%} of the time "

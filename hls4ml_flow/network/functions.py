@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -17,28 +18,32 @@ class Function:
     """A power of two past which the function is constant, so that clipping there is harmless."""
 
 
-LOG_VARIANCE_BOUND = 6.0
-"""A trained log-variance is `bound * tanh(x / bound)`, which keeps the tables below finite."""
+LATENT_LOG_VARIANCE = (-6.0, 6.0)
+DECODER_LOG_VARIANCE = (-5.5, 0.5)
+"""Inputs have unit variance. A higher bound would let a decoder excuse a fault as noise."""
 
 
-def _log_variance(x: Floats) -> Floats:
-    return LOG_VARIANCE_BOUND * np.tanh(x / LOG_VARIANCE_BOUND)
+def bounded(x: Any, bounds: tuple[float, float], tanh: Callable[[Any], Any] = np.tanh) -> Any:
+    """How a log-variance head is read, in training and here. It keeps the tables below finite."""
+    low, high = bounds
+    reach = (high - low) / 2
+    return low + reach + reach * tanh(x / reach)
 
 
 def _kl_root(x: Floats, gain: float) -> Floats:
     """Its square is the variance's part of the KL divergence. The sign keeps it smooth at zero."""
-    v = _log_variance(x)
+    v = bounded(x, LATENT_LOG_VARIANCE)
     return gain * np.sign(v) * np.sqrt(np.maximum(np.expm1(v) - v, 0) / 2)
 
 
 def _nll_weight(x: Floats) -> Floats:
     """The square of this times the residual is the error's part of the Gaussian NLL."""
-    return np.exp(-_log_variance(x) / 2) / np.sqrt(2)
+    return np.exp(-bounded(x, DECODER_LOG_VARIANCE) / 2) / np.sqrt(2)
 
 
 def _nll_root(x: Floats) -> Floats:
     """Its square is the variance's part of the Gaussian NLL, plus a constant."""
-    return np.sqrt((_log_variance(x) + LOG_VARIANCE_BOUND + 1) / 2)
+    return np.sqrt((bounded(x, DECODER_LOG_VARIANCE) - DECODER_LOG_VARIANCE[0] + 1) / 2)
 
 
 FUNCTIONS = {
@@ -47,6 +52,6 @@ FUNCTIONS = {
     "sigmoid": Function(expit, flat_beyond=16),
     "tanh": Function(np.tanh, flat_beyond=8),
     "kl_root": Function(_kl_root, flat_beyond=64),
-    "nll_weight": Function(_nll_weight, flat_beyond=64),
-    "nll_root": Function(_nll_root, flat_beyond=64),
+    "nll_weight": Function(_nll_weight, flat_beyond=32),
+    "nll_root": Function(_nll_root, flat_beyond=32),
 }

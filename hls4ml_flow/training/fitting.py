@@ -1,12 +1,10 @@
 """From rows to a trained monitor."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from hls4ml_flow.data.dataset import Dataset, Roles
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
+from hls4ml_flow.monitor.monitor import FrontEnd, Monitor, run_network
 from hls4ml_flow.monitor.readings import Status
 from hls4ml_flow.monitor.regimes import Regimes
 from hls4ml_flow.network.graph import Network
@@ -15,16 +13,18 @@ from hls4ml_flow.training.discovery import discover_regimes
 from hls4ml_flow.training.extras import needing_torch
 from hls4ml_flow.training.folder import RowCounts, TrainedModel
 from hls4ml_flow.training.front import fit_front, machine_offsets
-from hls4ml_flow.training.holdout import hold_out
+from hls4ml_flow.training.holdout import hold_out, require_rows
 from hls4ml_flow.training.interpolation import with_interpolation
 from hls4ml_flow.training.options import Options
 from hls4ml_flow.training.probe import probe
 from hls4ml_flow.training.regimes import fit_regimes, healthy_rows
 from hls4ml_flow.training.scores import LATENT, scoring_network
-from hls4ml_flow.training.thresholds import calibrate, checked_warning_rate
+from hls4ml_flow.training.thresholds import calibrate
 
-_LEAST_ROWS = 5
 _LEAST_FLEET = 3
+_HIDDEN = (16,)
+_WORTHWHILE_ERROR = 0.75
+"""A hidden layer must cut the linear network's reconstruction error to this share."""
 
 
 def fit(
@@ -37,20 +37,16 @@ def fit(
         held_out = hold_out(healthy, regimes, options.holdout, options.baseline_rows)
     else:
         held_out = held_out[dataset.complete() & ~dataset.faulty]
-    _require_rows(held_out, "healthy rows")
+    require_rows(held_out, "healthy rows")
     front, notes = fit_front(healthy, held_out, regimes, options)
     inputs, regime, status, _ = front.prepare(healthy)
     scored = status == Status.OK
-    _require_rows(held_out[scored], "healthy rows beyond the machines' baselines")
+    require_rows(held_out[scored], "healthy rows beyond the machines' baselines")
 
-    network, parameters = fit_network(front, healthy, held_out, options)
-    rates = (
-        options.false_alarm_rate,
-        checked_warning_rate(options.false_alarm_rate, options.warning_rate),
-    )
-    monitor = calibrate_held_out(front, network, healthy, held_out, rates)
+    options, network, parameters = _simplest_network(front, healthy, held_out, options)
+    monitor = calibrate_held_out(front, network, healthy, held_out, options.rates())
     if options.interpolate and options.conditioning != "global" and healthy.conditions:
-        monitor = with_interpolation(monitor, healthy, rates)
+        monitor = with_interpolation(monitor, healthy, options.rates())
     if options.discover_regimes and not regimes.columns:
         notes.append("The features show no separate regimes, so there is one.")
     if (count := (held_out & scored).sum()) * options.false_alarm_rate < 1:
@@ -89,8 +85,7 @@ def fit_network(
         fleet = machine_offsets(front, healthy.take(~held_out))
         if len(fleet) >= _LEAST_FLEET and fleet.any():
             offsets = fleet * np.sqrt(options.fleet_variation / np.mean(fleet**2))
-    conditions = front.regimes.values(healthy)[rows]
-    parameters = learn(inputs[rows], regime[rows], conditions, offsets, options)
+    parameters = learn(inputs[rows], regime[rows], offsets, options)
     return scoring_network(parameters, options, inputs[rows], offsets), parameters
 
 
@@ -114,9 +109,22 @@ def calibrate_held_out(
     )
 
 
-def without_roles(dataset: Dataset) -> Dataset:
-    """The rows as a plain autoencoder sees them: with no conditions and no machines."""
-    return replace(dataset, conditions={}, units=None)
+def _simplest_network(
+    front: FrontEnd, healthy: Dataset, held_out: Bools, options: Options
+) -> tuple[Options, Network, dict[str, Floats]]:
+    """Unless the user chose the layers, a hidden one must earn its multipliers on held-out rows."""
+    if options.hidden is not None:
+        return options, *fit_network(front, healthy, held_out, options)
+    inputs, _, status, _ = front.prepare(healthy)
+    unseen = inputs[held_out & (status == Status.OK)]
+    layers = [(), _HIDDEN] if options.latent < len(front.features) else [()]
+    candidates = []
+    for hidden in layers:
+        own = options.replace(hidden=hidden)
+        network, parameters = fit_network(front, healthy, held_out, own)
+        error = run_network(network, unseen)[1].mean() / (_WORTHWHILE_ERROR if hidden else 1)
+        candidates.append((error, (own, network, parameters)))
+    return min(candidates, key=lambda candidate: candidate[0])[1]
 
 
 def _regimes(healthy: Dataset, options: Options) -> Regimes:
@@ -129,12 +137,3 @@ def _regimes(healthy: Dataset, options: Options) -> Regimes:
             "there is one. Name a --condition column that varies."
         )
     return regimes
-
-
-def _require_rows(held_out: Bools, what: str) -> None:
-    fitted, held = (~held_out).sum(), held_out.sum()
-    if min(fitted, held) < _LEAST_ROWS:
-        raise FlowError(
-            f"There are too few {what}: {fitted} to train on and {held} to set thresholds on, "
-            f"where each needs {_LEAST_ROWS} and should have hundreds. Record more."
-        )

@@ -12,10 +12,13 @@ from hls4ml_flow.monitor.readings import Status
 from hls4ml_flow.monitor.regimes import Regimes
 from hls4ml_flow.records import Bools, Floats
 from hls4ml_flow.training.conditioning import fit_conditioning, with_context
+from hls4ml_flow.training.interpolation import with_scatter
 from hls4ml_flow.training.options import Options
 from hls4ml_flow.training.statistics import group_means
 
 _FEW_ROWS = 20
+_SLOWEST_SMOOTHING = 4
+_WORTHWHILE_NOISE = 0.93
 _ODD_MACHINE_RATE = 1e-3
 """The share of healthy machines whose baseline may be reported as unlike the fleet."""
 _WIDEST_LIMIT = 15
@@ -48,6 +51,8 @@ def fit_front(
     if healthy.units is not None and options.baseline_rows:
         notes += _short_machines(healthy.units, options.baseline_rows)
         front = _with_machines(front, healthy, held_out, constant, options)
+    elif options.conditioning == "regression":
+        front = with_scatter(front, healthy)
     if options.conditional:
         front = front.replace(conditioning=with_context(front.conditioning, regimes, fitted))
     return front, notes
@@ -69,8 +74,8 @@ def _short_machines(units: np.ndarray, baseline_rows: int) -> list[str]:
     short = names[counts <= baseline_rows].tolist()
     if len(short) == len(names):
         raise FlowError(
-            f"Each machine's first {baseline_rows} rows become its baseline, and none has more than "
-            f"{counts.max()} healthy rows. Record more, lower --baseline-rows or drop --unit."
+            f"Each machine's first {baseline_rows} rows become its baseline, and none has more "
+            f"than {counts.max()} healthy rows. Record more, lower --baseline-rows or drop --unit."
         )
     note = f"Never scored, having no rows beyond the {baseline_rows} of a baseline: "
     return [f"{note}{list_names(short)}."] if short else []
@@ -79,15 +84,24 @@ def _short_machines(units: np.ndarray, baseline_rows: int) -> list[str]:
 def _with_machines(
     front: FrontEnd, healthy: Dataset, held_out: Bools, constant: Bools, options: Options
 ) -> FrontEnd:
-    machines = Machines(
-        baseline_rows=options.baseline_rows,
-        smoothing_shift=options.smoothing_shift,
-        baseline_limit=np.full(len(front.features), GLITCH),
-    )
-    inputs, _, status, _ = front.replace(machines=machines).prepare(healthy)
-    # Smoothing shrinks the noise, so the scale is set again to give the network unit variance.
-    scored = inputs[(status == Status.OK) & ~held_out]
-    spread = np.sqrt(np.sum(scored**2, axis=0) / max(len(scored), 1))
+    def smoothed(shift: int) -> tuple[Machines, Floats]:
+        machines = Machines(
+            baseline_rows=options.baseline_rows,
+            smoothing_shift=shift,
+            baseline_limit=np.full(len(front.features), GLITCH),
+        )
+        inputs, _, status, _ = front.replace(machines=machines).prepare(healthy)
+        scored = inputs[(status == Status.OK) & ~held_out]
+        return machines, np.sqrt(np.sum(scored**2, axis=0) / max(len(scored), 1))
+
+    machines, spread = smoothed(1 if options.smoothing_shift is None else options.smoothing_shift)
+    # Smoothing delays every alarm, so it is doubled only while it still removes noise.
+    while options.smoothing_shift is None and machines.smoothing_shift < _SLOWEST_SMOOTHING:
+        slower, quieter = smoothed(machines.smoothing_shift + 1)
+        if np.median(quieter[~constant] / (spread[~constant] + 1e-12)) > _WORTHWHILE_NOISE:
+            break
+        machines, spread = slower, quieter
+    # The scale is set again, to give the network unit variance.
     gain = np.where(constant | (spread < 1e-6), 1, np.maximum(spread, 1 / 32))
     front = front.replace(
         conditioning=front.conditioning.replace(scale=front.conditioning.scale * gain)

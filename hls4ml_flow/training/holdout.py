@@ -3,11 +3,13 @@
 import numpy as np
 
 from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.machines import rows_by_machine
 from hls4ml_flow.monitor.regimes import Regimes
 from hls4ml_flow.records import Bools, Ints
 
 _FLEET = 4
+_LEAST_ROWS = 5
 _LEAST_FITTED_SHARE = 0.25
 
 
@@ -32,3 +34,12 @@ def _latest(group: Ints, share: float) -> Bools:
     for rows in rows_by_machine(group):
         latest[rows[len(rows) - int(share * len(rows)) :]] = True
     return latest
+
+
+def require_rows(held_out: Bools, what: str) -> None:
+    fitted, held = (~held_out).sum(), held_out.sum()
+    if min(fitted, held) < _LEAST_ROWS:
+        raise FlowError(
+            f"There are too few {what}: {fitted} to train on and {held} to set thresholds on, "
+            f"where each needs {_LEAST_ROWS} and should have hundreds. Record more."
+        )

@@ -13,7 +13,7 @@ import numpy as np
 
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.monitor.conditioning import Conditioning
-from hls4ml_flow.monitor.monitor import Monitor
+from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
 from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.monitor.regimes import MAX_REGIMES, Regimes
 from hls4ml_flow.records import Floats
@@ -46,13 +46,27 @@ class _Bridge(NamedTuple):
     """In the order of `_LEVELS`."""
 
 
+def with_scatter(front: FrontEnd, healthy: Dataset) -> FrontEnd:
+    """Widen each chain's scales by how far its regimes scatter around the line through them.
+
+    One recording at a set point understates how much the next one will differ.
+    """
+    scale = front.conditioning.scale.copy()
+    for column, chain in _chains(front.regimes):
+        if good := _Chain(front, healthy, column, chain).predictable():
+            errors = np.array(list(good.values())) * front.conditioning.scale[list(good)]
+            widened = np.sqrt(front.conditioning.scale[chain] ** 2 + np.mean(errors**2, axis=0))
+            scale[chain] = np.maximum(scale[chain], widened)
+    return front.replace(conditioning=front.conditioning.replace(scale=scale))
+
+
 def with_interpolation(monitor: Monitor, healthy: Dataset, rates: tuple[float, float]) -> Monitor:
     """`rates` are the wanted shares of false alarms and of warnings."""
     regimes = monitor.front.regimes
     bridges = [
         bridge
         for column, chain in _chains(regimes)
-        for bridge in _Chain(monitor, healthy, column, chain).bridges(rates)
+        for bridge in _Chain(monitor.front, healthy, column, chain).bridges(monitor, rates)
     ][: MAX_REGIMES - len(regimes.names)]
     if not bridges:
         return monitor
@@ -62,7 +76,7 @@ def with_interpolation(monitor: Monitor, healthy: Dataset, rates: tuple[float, f
         low=np.vstack([regimes.low, low]),
         high=np.vstack([regimes.high, high]),
     )
-    conditioning = _stacked([*_lines(monitor), *lines])
+    conditioning = _stacked([*_lines(monitor.front), *lines])
     return monitor.replace(
         front=monitor.front.replace(regimes=regimes, conditioning=conditioning),
         **{
@@ -88,11 +102,11 @@ def _chains(regimes: Regimes) -> Iterator[tuple[int, list[int]]]:
         yield from ((column, chain) for chain in chains if len(chain) >= _SHORTEST_CHAIN)
 
 
-def _lines(monitor: Monitor) -> list[_Line]:
-    conditioning = monitor.front.conditioning
+def _lines(front: FrontEnd) -> list[_Line]:
+    conditioning = front.conditioning
     slope = conditioning.slope
     if slope is None:
-        slope = np.zeros((*monitor.front.regimes.low.shape, conditioning.mean.shape[1]))
+        slope = np.zeros((*front.regimes.low.shape, conditioning.mean.shape[1]))
     return list(map(_Line, conditioning.mean, conditioning.scale, slope))
 
 
@@ -102,25 +116,29 @@ def _stacked(lines: list[_Line]) -> Conditioning:
 
 
 class _Chain:
-    def __init__(self, monitor: Monitor, healthy: Dataset, column: int, chain: list[int]) -> None:
-        self.monitor, self.healthy, self.column, self.chain = monitor, healthy, column, chain
-        self.regimes, self.lines = monitor.front.regimes, _lines(monitor)
+    def __init__(self, front: FrontEnd, healthy: Dataset, column: int, chain: list[int]) -> None:
+        self.front, self.healthy, self.column, self.chain = front, healthy, column, chain
+        self.regimes, self.lines = front.regimes, _lines(front)
         conditions = self.regimes.values(healthy)
         self.regime = self.regimes.assign(conditions)
         self.centres = group_means(conditions, self.regime, len(self.lines))
         self.position = self.centres[:, column]
         self.neighbours = {chain[i]: (chain[i - 1], chain[i + 1]) for i in range(1, len(chain) - 1)}
 
-    def bridges(self, rates: tuple[float, float]) -> Iterator[_Bridge]:
+    def predictable(self) -> dict[int, Floats]:
+        """The regimes that their neighbours predict, with the error in standard deviations."""
         errors = {regime: self._error(regime) for regime in self.neighbours}
         good = {r: e for r, e in errors.items() if np.sqrt(np.mean(e**2)) <= _LARGEST_ERROR}
-        if len(good) < 2:
+        return good if len(good) > 1 else {}
+
+    def bridges(self, monitor: Monitor, rates: tuple[float, float]) -> Iterator[_Bridge]:
+        if not (good := self.predictable()):
             return
         widening = np.ones(len(self.lines[0].scale))
-        widening[: len(self.monitor.front.features)] = np.sqrt(
+        widening[: len(self.front.features)] = np.sqrt(
             1 + np.mean(np.square(list(good.values())), axis=0)
         )
-        left_out = [self._read_without(regime, widening) for regime in good]
+        left_out = [self._read_without(monitor, regime, widening) for regime in good]
         score = np.concatenate([readings.score for readings in left_out])
         error = np.concatenate([readings.reconstruction_error for readings in left_out])
         if not len(score):
@@ -137,7 +155,7 @@ class _Chain:
         for below, above in pairwise(self.chain):
             gap = self.position[above] - self.position[below]
             are_codes = gap == 1 and self.position[below] % 1 == 0
-            failed = {below, above} & errors.keys() - good.keys()
+            failed = {below, above} & self.neighbours.keys() - good.keys()
             low, high = self._box(below, above)
             if (low < high).all() and gap <= 2.5 * reach and not are_codes and not failed:
                 name = f"{BETWEEN}{self.regimes.names[below]} and {self.regimes.names[above]}"
@@ -168,13 +186,13 @@ class _Chain:
     def _error(self, regime: int) -> Floats:
         line = self._line(*self.neighbours[regime])
         error = self._expected(line, regime) - self._expected(self.lines[regime], regime)
-        return (error / line.scale)[: len(self.monitor.front.features)]
+        return (error / line.scale)[: len(self.front.features)]
 
-    def _read_without(self, regime: int, widening: Floats) -> Readings:
+    def _read_without(self, monitor: Monitor, regime: int, widening: Floats) -> Readings:
         """The regime's scored rows, conditioned only by what its neighbours say."""
         lines = self.lines.copy()
         lines[regime] = self._line(*self.neighbours[regime], widening)
-        front = self.monitor.front.replace(conditioning=_stacked(lines))
+        front = self.front.replace(conditioning=_stacked(lines))
         rows = self.healthy if front.machines else self.healthy.take(self.regime == regime)
-        readings = self.monitor.replace(front=front).read(rows)
+        readings = monitor.replace(front=front).read(rows)
         return readings.take((readings.regime == regime) & (readings.status == Status.OK))

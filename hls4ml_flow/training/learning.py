@@ -30,7 +30,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def new_module(options: Options, features: int, inputs: int) -> Autoencoder:
-    sizes = (features, options.hidden, options.latent)
+    sizes = (features, options.hidden or (), options.latent)
     context, likelihood = inputs - features, options.likelihood
     if options.model == "vae":
         return VariationalAutoencoder(
@@ -42,9 +42,7 @@ def new_module(options: Options, features: int, inputs: int) -> Autoencoder:
     return Autoencoder(*sizes, context=context, likelihood=likelihood)
 
 
-def learn(
-    inputs: Floats, regime: Ints, conditions: Floats, offsets: Floats, options: Options
-) -> dict[str, Floats]:
+def learn(inputs: Floats, regime: Ints, offsets: Floats, options: Options) -> dict[str, Floats]:
     """Train on `inputs`, and return the module's parameters.
 
     Each row has a random multiple of one of `offsets` (machines, features) added, which draws the
@@ -54,8 +52,6 @@ def learn(
     rows = torch.as_tensor(inputs, dtype=torch.float32)
     shifts = torch.as_tensor(np.pad(offsets, ((0, 0), (0, rows.shape[1] - features)))).float()
     labels = torch.as_tensor(regime)
-    one_hot = torch.eye(int(regime.max()) + 1)
-    measured = torch.as_tensor(conditions - conditions.mean(axis=0), dtype=torch.float32)
     with seeded(options.seed), progress("Training", options.steps) as advance:
         module = new_module(options, features, rows.shape[1])
         adversary = Adversary(options.latent, torch.bincount(labels) / len(labels))
@@ -66,14 +62,16 @@ def learn(
             shift = shifts[torch.randint(len(shifts), (_BATCH,))] * torch.randn(_BATCH, 1)
             loss, latent = module.loss(rows[batch] + shift, options.beta)
             if options.mi_penalty:
-                known = torch.cat([one_hot[labels[batch]], measured[batch]], dim=1)
-                loss = loss + options.mi_penalty * mutual_information(latent, known)
+                loss = loss + options.mi_penalty * mutual_information(latent, labels[batch])
             if options.adversary:
                 loss = loss + options.adversary * adversary.penalty(latent, labels[batch])
             if not loss.isfinite():
                 raise FlowError(f"Training diverged at step {step + 1}. Lower --learning-rate.")
             optimiser.zero_grad()
             loss.backward()
+            if options.mi_penalty or options.adversary:
+                # A latent that is nearly constant gives the penalties huge gradients.
+                torch.nn.utils.clip_grad_norm_(module.parameters(), 1.0)
             optimiser.step()
             schedule.step()
             advance(step + 1)

@@ -22,10 +22,10 @@ class Options(Record):
     interpolate: bool = True
     discover_regimes: bool = False
     baseline_rows: int = Field(20, ge=0, le=4096)
-    smoothing_shift: int = Field(4, ge=0, le=8)
+    smoothing_shift: int | None = Field(None, ge=0, le=8)
 
     model: ModelKind = "ae"
-    hidden: tuple[PositiveInt, ...] = (16,)
+    hidden: tuple[PositiveInt, ...] | None = None
     latent: PositiveInt = 4
     conditional: bool = False
     likelihood: Likelihood = "mse"
@@ -53,15 +53,23 @@ class Options(Record):
             problem = error.errors()[0]
             flag = str(problem["loc"][0]).replace("_", "-")
             raise FlowError(f"--{flag} is {problem['input']!r}. {problem['msg']}.") from None
-        checked_warning_rate(options.false_alarm_rate, options.warning_rate)
+        options.rates()
         if options.score == "nll" and options.likelihood != "gaussian":
             raise FlowError("--score nll needs a learned variance. Add --likelihood gaussian.")
         if options.model != "vae" and (options.prior_components > 1 or options.beta != 1):
             raise FlowError("--beta and --prior-components belong to a VAE. Add --model vae.")
         return options
 
+    def rates(self) -> tuple[float, float]:
+        """The wanted shares of healthy rows that alarm, and that warn."""
+        return self.false_alarm_rate, checked_warning_rate(self.false_alarm_rate, self.warning_rate)
 
-PLAIN = Options(
-    conditioning="global", baseline_rows=0, score="reconstruction", hidden=(32,), steps=2000
-)
+
+PLAIN: Mapping[str, Any] = {
+    "conditioning": "global",
+    "baseline_rows": 0,
+    "score": "reconstruction",
+    "hidden": (32,),
+    "steps": 2000,
+}
 """The textbook autoencoder: one mean and scale for all rows, and the reconstruction error."""

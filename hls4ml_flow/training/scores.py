@@ -10,8 +10,7 @@ from hls4ml_flow.training.options import Options
 
 LATENT = "latent"
 _RESIDUAL = "residual"
-_WHITENING_RIDGE = 0.01
-_LEAST_EMPHASIS = 0.1
+_RIDGE = 1e-3
 _COLLAPSED = 0.25
 """The least mean KL that a VAE's term is calibrated with, lest a collapsed latent be amplified."""
 
@@ -25,33 +24,28 @@ def scoring_network(
     `offsets` are the differences between machines, of shape (machines, features).
     """
     features = offsets.shape[1]
-    layers = _Layers(parameters, len(options.hidden), inputs.shape[1], features)
+    layers = _Layers(parameters, inputs.shape[1], features)
     origin, transform = np.zeros(options.latent), np.eye(options.latent)
     terms = [] if options.score == "latent" else [_RESIDUAL]
     extra: list[Node] = []
     if options.score in ("sum", "latent"):
         graph = layers.autoencoder(origin, transform)
         tensors = graph.run(inputs)
-        latent = tensors[LATENT]
         is_kl = options.model == "vae" and options.prior_components == 1
         if is_kl:
             transform = transform / np.sqrt(2)
         else:
-            origin, transform = latent.mean(axis=0), _whitening(latent)
-            shifted = inputs.copy()
-            shifted[:, :features] += np.resize(offsets, (len(inputs), features))
-            transform = transform @ _emphasis((graph.run(shifted)[LATENT] - latent) @ transform)
+            origin, transform = tensors[LATENT].mean(axis=0), _metric(graph, inputs, offsets)
         gain = 1.0
-        if options.score == "sum":
-            # A latent as wide as the features leaves no error to be calibrated against.
-            error = max(_mean_square(tensors[_RESIDUAL]), float(options.latent >= features))
-            odds = options.latent_share / (1 - options.latent_share)
-            term = max(_mean_square((latent - origin) @ transform), _COLLAPSED)
-            gain = float(np.sqrt(odds * error / term))
+        # A latent as wide as the features leaves no error to be calibrated against.
+        if options.score == "sum" and options.latent < features:
+            allowed = _mean_square(tensors[_RESIDUAL]) / (1 / options.latent_share - 1)
+            term = max(_mean_square((tensors[LATENT] - origin) @ transform), _COLLAPSED)
+            gain = np.sqrt(allowed / term if is_kl else min(allowed / term, 1))
         transform = gain * transform
         terms.append(LATENT)
         if is_kl:
-            extra = layers.kl_variance(gain)
+            extra = layers.kl_variance(float(gain))
             terms.append(extra[-1].name)
     # After conditioning an input is its feature's own deviation, which no other feature leaks into.
     is_deviation = options.conditioning != "global" and inputs.shape[1] == features
@@ -70,37 +64,34 @@ def scoring_network(
     )
 
 
-def no_network(inputs: int, features: int) -> Network:
-    """The baseline that a network has to beat: the mean square of the features' inputs."""
-    pick = Dense(
-        name=_RESIDUAL, source=INPUT, weights=np.eye(inputs, features), bias=np.zeros(features)
-    )
-    return Network(
-        inputs=inputs,
-        nodes=(pick,),
-        residual=_RESIDUAL,
-        terms=(_RESIDUAL,),
-        contributions=_RESIDUAL,
-        scale=1 / features,
-    )
-
-
 def _mean_square(values: Floats) -> float:
     return float(np.mean(np.sum(values**2, axis=1)))
 
 
-def _whitening(latent: Floats) -> Floats:
-    covariance = np.atleast_2d(np.cov(latent.T))
-    spread = np.sqrt(np.diag(covariance))
-    spread = np.maximum(spread, 1e-3 * spread.max() + 1e-6)
-    variances, axes = np.linalg.eigh(covariance / np.outer(spread, spread))
-    return np.asarray(axes / np.sqrt(variances + _WHITENING_RIDGE) / spread[:, None])
+def _metric(autoencoder: Graph, inputs: Floats, offsets: Floats) -> Floats:
+    """A transform of the latent that measures distance in the features' units.
 
+    The directions in which machines differ count for more, because wear moves a machine along them.
+    """
+    features = offsets.shape[1]
+    latent = autoencoder.run(inputs)[LATENT]
+    centred = latent - latent.mean(axis=0)
+    covariance = centred.T @ centred / len(inputs)
+    identity = np.eye(len(covariance))
+    covariance += (_RIDGE * np.trace(covariance) / len(covariance) + 1e-12) * identity
+    whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T
 
-def _emphasis(moves: Floats) -> Floats:
-    """Stretch the directions in which `moves` lie: a worn machine differs as machines differ."""
-    variances, axes = np.linalg.eigh(moves.T @ moves / len(moves))
-    return np.asarray(axes * np.sqrt(_LEAST_EMPHASIS + variances / (1 + variances)))
+    effect = (centred @ whitening).T @ inputs[:, :features] / len(inputs)
+    metric = effect @ effect.T + _RIDGE * identity
+    shifted = inputs.copy()
+    shifted[:, :features] += np.resize(offsets, (len(inputs), features))
+    moves = (autoencoder.run(shifted)[LATENT] - latent) @ whitening
+    if moves.any():
+        fleet = moves.T @ moves / len(moves)
+        # A Wiener gain: a direction counts fully once machines differ by more than the noise.
+        emphasis = fleet @ np.linalg.inv(identity + fleet)
+        metric += emphasis * _mean_square(offsets) / np.trace(emphasis)
+    return np.asarray(whitening @ np.linalg.cholesky(metric))
 
 
 class _Layers:
@@ -110,9 +101,8 @@ class _Layers:
     the latent term costs no multiplications.
     """
 
-    def __init__(
-        self, parameters: Mapping[str, Floats], depth: int, inputs: int, features: int
-    ) -> None:
+    def __init__(self, parameters: Mapping[str, Floats], inputs: int, features: int) -> None:
+        depth = sum(name.startswith("encoder.hidden.") for name in parameters) // 2
         self.parameters, self.depth = parameters, depth
         self.inputs, self.features = inputs, features
         self.encoded = f"encoder_{depth}_relu" if depth else INPUT
