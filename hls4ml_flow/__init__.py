@@ -1,1 +1,23 @@
 """Turn a machine-health autoencoder into verified FPGA IP."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hls4ml_flow.errors import FlowError
+
+if TYPE_CHECKING:
+    from hls4ml_flow.commands.build import build
+    from hls4ml_flow.commands.doctor import doctor
+    from hls4ml_flow.commands.evaluate import evaluate
+    from hls4ml_flow.commands.score import score
+    from hls4ml_flow.commands.train import train
+    from hls4ml_flow.commands.verify import verify
+
+__all__ = ["FlowError", "build", "doctor", "evaluate", "score", "train", "verify"]
+
+
+def __getattr__(name: str) -> Any:
+    """Each command loads when it is first used, which keeps `--help` and `import hls4ml` quick."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.commands.{name}"), name)

@@ -7,11 +7,13 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from threading import Event, Thread
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -82,9 +84,29 @@ def run(
         lines = result.stdout.splitlines()
         errors = [line for line in lines if "error" in line.lower()][:5] or lines[-5:]
         raise ToolFailure(
-            "\n  ".join([f"{Path(command[0]).name} failed with status {result.returncode}:", *errors])
+            "\n  ".join(
+                [f"{Path(command[0]).name} failed with status {result.returncode}:", *errors]
+            )
         )
     return result.stdout
+
+
+@contextmanager
+def watching(file: Path, record_bytes: int, report: Callable[[int], None]) -> Iterator[None]:
+    """While the block runs, report how many records a program has written to `file`."""
+    file.touch()
+    finished = Event()
+
+    def watch() -> None:
+        while not finished.wait(0.2):
+            report(file.stat().st_size // record_bytes)
+
+    (watcher := Thread(target=watch)).start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()
 
 
 @cache

@@ -68,8 +68,8 @@ module hf_back #(
   logic [47:0] positions;
   logic done, overflow, scored, over, debounced, is_new, at_rail_q, started_q, state_silent;
   logic [31:0] score_value, rows_count, watchdog_cycles;
-  logic [31:0] threshold_level, threshold_level_next, selected_warning, warning_level_next;
-  logic threshold_level_write, warning_level_write, events_silent_set;
+  logic [31:0] threshold_value, threshold_value_next, warning_value, warning_value_next;
+  logic threshold_value_write, warning_value_write, events_silent_set;
   logic [7:0] regime_select, state_regime;
   logic [5:0] debounce_needed, debounce_window, events, interrupt_mask;
   logic [2:0] state_status;
@@ -112,9 +112,9 @@ module hf_back #(
       .regime,
       .level(threshold),
       .selected(regime_select),
-      .selected_level(threshold_level),
-      .write(threshold_level_write),
-      .write_data(threshold_level_next)
+      .selected_level(threshold_value),
+      .write(threshold_value_write),
+      .write_data(threshold_value_next)
   );
 
   hf_levels #(REGIMES, WARNING_FILE) warnings (
@@ -122,9 +122,9 @@ module hf_back #(
       .regime,
       .level(warning_level),
       .selected(regime_select),
-      .selected_level(selected_warning),
-      .write(warning_level_write),
-      .write_data(warning_level_next)
+      .selected_level(warning_value),
+      .write(warning_value_write),
+      .write_data(warning_value_next)
   );
 
   hf_debounce #(SLOTS > 0 ? SLOTS : 1) debounce (
@@ -167,7 +167,6 @@ module hf_back #(
       .events_odd_baseline(events[5]),
       .events_odd_baseline_set(is_new && m_axis_tdata[70]),
       .state_healthy(healthy),
-      .warning_level(selected_warning),
       .machine_slot(command_slot),
       .machine_feature(command_feature),
       .machine_smoothed(command_smoothed),

@@ -1,5 +1,6 @@
 """Rows with the roles of their columns resolved."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,19 @@ class Roles(Record):
     conditions: tuple[str, ...] = ()
     unit: str | None = None
     label: str | None = None
+
+
+def roles_from(
+    features: Sequence[str],
+    ignore: Sequence[str],
+    conditions: Sequence[str],
+    unit: str | None,
+    label: str | None,
+) -> Roles:
+    """Roles from a command's arguments, where a lone name may stand for a list of one."""
+    lists = {"features": features, "ignore": ignore, "conditions": conditions}
+    names = {role: (n,) if isinstance(n, str) else tuple(n) for role, n in lists.items()}
+    return Roles(**names, unit=unit, label=label)
 
 
 @dataclass(frozen=True)

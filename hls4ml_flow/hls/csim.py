@@ -1,12 +1,13 @@
 """C simulation of the HLS project, in a process of its own so that an abort stays there."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hls4ml_flow.tools import compiled, find_compiler, run
+from hls4ml_flow.tools import compiled, find_compiler, run, watching
 
 _FLAGS = ["-O2", "-std=c++14", "-w", '-DWEIGHTS_DIR="firmware/weights"']
 
@@ -26,10 +27,13 @@ def compile_hls(folder: Path, name: str) -> Path:
     return compiled([compiler.version, *_FLAGS, *map(Path.read_bytes, sources)], compile_in)
 
 
-def run_hls(program: Path, folder: Path, rows: NDArray[np.int32]) -> NDArray[np.uint32]:
+def run_hls(
+    program: Path, folder: Path, rows: NDArray[np.int32], report: Callable[[int], None]
+) -> NDArray[np.uint32]:
     """Four result words for each row of input words."""
     with tempfile.TemporaryDirectory(prefix="hls4ml-flow-") as scratch:
         rows_file, results_file = Path(scratch, "rows"), Path(scratch, "results")
         rows.tofile(rows_file)
-        run([program, rows_file, results_file], cwd=folder)
+        with watching(results_file, 16, report):
+            run([program, rows_file, results_file], cwd=folder)
         return np.fromfile(results_file, np.uint32).reshape(-1, 4)

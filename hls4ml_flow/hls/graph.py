@@ -50,10 +50,16 @@ class _Builder:
         self.network, self.sizes = network, network.sizes()
         self.layers: list[dict[str, Any]] = []
         self.settings: dict[str, dict[str, Any]] = {}
-        self._add("InputLayer", _layer_name(INPUT), [], self._type(INPUT), input_shape=[network.inputs])
+        self._add(
+            "InputLayer", _layer_name(INPUT), [], self._type(INPUT), input_shape=[network.inputs]
+        )
 
     def add_node(self, node: FixedNode) -> None:
-        name, source, result = _layer_name(node.name), _layer_name(node.source), self._type(node.name)
+        name, source, result = (
+            _layer_name(node.name),
+            _layer_name(node.source),
+            self._type(node.name),
+        )
         if isinstance(node, FixedDense):
             self._add_dense(node)
         elif isinstance(node, FixedRelu):

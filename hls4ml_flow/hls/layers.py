@@ -50,11 +50,16 @@ class _Config(LayerConfigTemplate):
         super().__init__((Interpolation, Leading))
 
     def format(self, node: Any) -> str:
-        values = {"n_in": node.get_input_variable().size(), "n_out": node.get_output_variable().size()}
+        values = {
+            "n_in": node.get_input_variable().size(),
+            "n_out": node.get_output_variable().size(),
+        }
         if isinstance(node, Interpolation):
             values["segments"] = len(node.get_attr("base_data"))
             values |= {"offset_bits": node.offset_bits, "shift": node.get_attr("shift")}
-        members = "".join(f"    static const int {key} = {value};\n" for key, value in values.items())
+        members = "".join(
+            f"    static const int {key} = {value};\n" for key, value in values.items()
+        )
         return f"struct config{node.index} {{\n{members}}};\n"
 
 

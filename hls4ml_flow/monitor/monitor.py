@@ -90,9 +90,8 @@ class Monitor(Record):
     def read(self, dataset: Dataset) -> Readings:
         prepared = self.front.prepare(dataset)
         scored = run_network(self.network, prepared.inputs)
-        return judge(
-            prepared, scored, dataset.machine_numbers(), self.threshold, self.warning, self.debounce
-        )
+        machine = dataset.machine_numbers() * bool(self.front.machines)
+        return judge(prepared, scored, machine, self.threshold, self.warning, self.debounce)
 
 
 def judge(

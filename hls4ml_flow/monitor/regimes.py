@@ -13,6 +13,8 @@ UNKNOWN = -1
 MAX_REGIMES = 255
 MAX_COLUMNS = 8
 CONDITION_BITS = 24
+BETWEEN = "between "
+"""Starts the name of a regime that was interpolated, and so has no rows of its own."""
 
 
 class ConditionColumn(Record):

@@ -81,6 +81,14 @@ class Graph(Record):
             tensors[node.name] = node.apply(tensors)
         return tensors
 
+    def macs(self) -> int:
+        """Multiplications for one row. A diagonal matrix needs only one for each output."""
+        matrices = (node.weights for node in self.nodes if isinstance(node, Dense))
+        return sum(
+            min(w.shape) if np.count_nonzero(w) == np.count_nonzero(w.diagonal()) else w.size
+            for w in matrices
+        )
+
     def sizes(self) -> dict[str, int]:
         return {name: t.shape[1] for name, t in self.run(np.zeros((0, self.inputs))).items()}
 

@@ -1,5 +1,7 @@
 """Which layer's arithmetic adds most error to the score."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hls4ml_flow.monitor.monitor import Monitor, run_network
@@ -9,19 +11,19 @@ from hls4ml_flow.quantize.gate import ACCURATE_UP_TO, relative_error
 from hls4ml_flow.quantize.network import FixedNetwork
 from hls4ml_flow.records import Floats
 
-_MOST_ROWS = 2000
+_MOST_ROWS = 1000
 
 
 def layer_errors(
-    monitor: Monitor, fixed: FixedNetwork, regime: int, inputs: Floats
+    monitor: Monitor, fixed: FixedNetwork, regime: int, groups: Sequence[Floats]
 ) -> dict[str, float]:
     """The root mean square of the gate's error when one layer's own error alone enters the float
     network. That error is what the layer computes from its fixed-point inputs, less the exact
     result for those same inputs.
     """
     network = monitor.network
+    inputs = np.vstack([group[:: len(group) // _MOST_ROWS + 1] for group in groups])
     inputs = inputs[run_network(network, inputs)[0] <= ACCURATE_UP_TO * monitor.threshold[regime]]
-    inputs = inputs[:: len(inputs) // _MOST_ROWS + 1]
     integers = fixed.run(to_saturated(inputs, fixed.fractions[INPUT], *rails(fixed.bits)))
     rounded = {name: np.ldexp(values, -fixed.fractions[name]) for name, values in integers.items()}
     added = {INPUT: rounded[INPUT] - inputs}
@@ -39,6 +41,5 @@ def layer_errors(
     return errors
 
 
-def worst_layer(monitor: Monitor, fixed: FixedNetwork, regime: int, inputs: Floats) -> str:
-    errors = layer_errors(monitor, fixed, regime, inputs)
+def worst_layer(errors: dict[str, float]) -> str:
     return max(errors, key=errors.__getitem__)

@@ -34,6 +34,9 @@ class Words(NamedTuple):
     invalid: Bools
     machine: Ints
 
+    def take(self, rows: Ints) -> "Words":
+        return Words(*(column[rows] for column in self))
+
 
 class FixedFront(Record):
     """`(word - mean - (conditions @ slope >> slope_shift)) * gain`, rounded by `shift`."""
@@ -66,11 +69,14 @@ class FixedFront(Record):
             _to_words(np.floor(on_grid), 0),
             _to_words(dataset.features, self.word_fractions),
             ~dataset.complete(),
-            dataset.machine_numbers(),
+            dataset.machine_numbers() * bool(self.machines),
         )
 
+    def regime(self, words: Words) -> Ints:
+        return np.where(words.invalid, UNKNOWN, first_box(words.conditions, *self.boxes()))
+
     def prepare(self, words: Words) -> Prepared:
-        regime = np.where(words.invalid, UNKNOWN, first_box(words.conditions, *self.boxes()))
+        regime = self.regime(words)
         known = regime != UNKNOWN
         values = self._condition(words.features[known], regime[known], words.conditions[known])
         saturated = np.asarray(((values == self.limit) | (values == ~self.limit)).any(axis=1))

@@ -25,9 +25,7 @@ class FixedMachines(Record):
     def state_bits(self) -> int:
         return int(GLITCH).bit_length() + self.fraction + 2
 
-    def track(
-        self, shares: Ints, glitch: Bools, machine: Ints
-    ) -> tuple[Ints, Bools, Bools, Bools]:
+    def track(self, shares: Ints, glitch: Bools, machine: Ints) -> tuple[Ints, Bools, Bools, Bools]:
         features = len(self.baseline_limit)
         values = shares * self.baseline_rows
         calibrating, odd_baseline = np.zeros((2, len(shares)), bool)

@@ -13,7 +13,7 @@ from hls4ml_flow.monitor.monitor import Monitor, Prepared, judge, run_network
 from hls4ml_flow.monitor.readings import Debounce, Readings, Status, blocks
 from hls4ml_flow.network.graph import INPUT
 from hls4ml_flow.quantize.arithmetic import rails, to_saturated
-from hls4ml_flow.quantize.blame import worst_layer
+from hls4ml_flow.quantize.blame import layer_errors, worst_layer
 from hls4ml_flow.quantize.faults import FaultMaker, healthy_inputs
 from hls4ml_flow.quantize.formats import Precision, Ranges, quantize_network
 from hls4ml_flow.quantize.front import quantize_front
@@ -81,8 +81,10 @@ def quantize_monitor(
     # At the widest, the search gives up its margin before it gives up.
     for sample in samples:
         if failures := _failures(monitor, network, sample, tolerance):
-            layer = worst_layer(monitor, network, sample.regime, sample.inputs)
-            remedy = "Raise --max-bits or" if max_bits < MAX_BITS else "Scale the features, or raise"
+            layer = worst_layer(layer_errors(monitor, network, sample.regime, [sample.inputs]))
+            remedy = (
+                "Raise --max-bits or" if max_bits < MAX_BITS else "Scale the features, or raise"
+            )
             raise FlowError(
                 f"No precision of up to {max_bits} bits passes the gate. In condition "
                 f"{monitor.front.regimes.names[sample.regime]!r}, {failures[0]}; layer {layer!r} "
@@ -168,7 +170,10 @@ def _ranges(monitor: Monitor, samples: list[_Sample]) -> Ranges:
         for block in blocks(len(inputs), max(sizes.values())):
             for name, tensor in monitor.network.run(inputs[block]).items():
                 low, high = ranges[name]
-                ranges[name] = min(low, _HEADROOM * tensor.min()), max(high, _HEADROOM * tensor.max())
+                ranges[name] = (
+                    min(low, _HEADROOM * tensor.min()),
+                    max(high, _HEADROOM * tensor.max()),
+                )
     return ranges
 
 

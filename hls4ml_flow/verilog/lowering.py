@@ -109,7 +109,9 @@ def to_format(values: Floats, target: Format) -> Ints:
 def _kind(layer: Any) -> str:
     if layer.class_name in ("Activation", "ParametrizedActivation"):
         return str(layer.get_attr("activation")).lower().replace("leakyrelu", "leaky_relu")
-    return f"Merge {layer.get_attr('op').lower()}" if layer.class_name == "Merge" else layer.class_name
+    return (
+        f"Merge {layer.get_attr('op').lower()}" if layer.class_name == "Merge" else layer.class_name
+    )
 
 
 def _tags(score: Any) -> dict[str, int]:
@@ -132,7 +134,10 @@ def _weights(layer: Any, name: str) -> tuple[Ints, int]:
 
 
 def _dense(lowered: Lowered, layer: Any, source: Value) -> Value:
-    (weights, weight_fraction), (bias, bias_fraction) = _weights(layer, "weight"), _weights(layer, "bias")
+    (weights, weight_fraction), (bias, bias_fraction) = (
+        _weights(layer, "weight"),
+        _weights(layer, "bias"),
+    )
     total = format_of(layer.get_attr("accum_t"), layer)
     dropped = source.fraction + weight_fraction - total.fraction
     if dropped > 0 and total.rounding not in ("floor", "half_up"):
@@ -151,7 +156,10 @@ def _dense(lowered: Lowered, layer: Any, source: Value) -> Value:
 
 
 def _normalise(lowered: Lowered, layer: Any, source: Value) -> Value:
-    (scale, scale_fraction), (bias, bias_fraction) = _weights(layer, "scale"), _weights(layer, "bias")
+    (scale, scale_fraction), (bias, bias_fraction) = (
+        _weights(layer, "scale"),
+        _weights(layer, "bias"),
+    )
     fraction = max(source.fraction + scale_fraction, bias_fraction)
     diagonal = np.resize(scale, source.size) << fraction - source.fraction - scale_fraction
     bias = np.resize(bias, source.size) << fraction - bias_fraction
@@ -172,7 +180,9 @@ def _stock_table(lowered: Lowered, layer: Any, source: Value) -> Value:
     reach, function = _STOCK_TABLES[_kind(layer)]
     size = layer.get_attr("table_size")
     if size & size - 1 or size < 2 * reach:
-        raise FlowError(f"Layer {layer.name} needs a table size that is a power of two, 16 or more.")
+        raise FlowError(
+            f"Layer {layer.name} needs a table size that is a power of two, 16 or more."
+        )
     index_bits = size.bit_length() - 1
     index = Format(index_bits, index_bits - reach.bit_length(), rounding="toward_zero")
     held = format_of(layer.get_attr("table_t"), layer)

@@ -124,11 +124,20 @@ class Lowered:
         negative = exact.sum(axis=0) - positive
         slack = len(weights) if dropped else 0
         lows = ((positive * min(source.low, 0) + negative * max(source.high, 0)) >> dropped) - slack
-        highs = ((positive * max(source.high, 0) + negative * min(source.low, 0)) >> dropped) + slack
+        highs = (
+            (positive * max(source.high, 0) + negative * min(source.low, 0)) >> dropped
+        ) + slack
         low, high = int((lows + bias).min()), int((highs + bias).max())
         bound = max(-low, high, int(-lows.min()), int(highs.max()))
         operation = Operation(
-            self.name, weights.shape[1], source.tensor, weights, bias, Stage(low, high), bound, dropped
+            self.name,
+            weights.shape[1],
+            source.tensor,
+            weights,
+            bias,
+            Stage(low, high),
+            bound,
+            dropped,
         )
         self.operations.append(operation)
         return _result(operation, fraction)

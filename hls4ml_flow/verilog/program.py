@@ -62,13 +62,17 @@ class _Assembler:
         self._tiles, self._biases, self._segments = _Pool(), _Pool(), _Pool()
         stages = [stage for operation in operations for stage in operation.stages]
         formats = [lowered.input_format, *(stage.limit for stage in stages if stage.limit)]
-        self._value_bits = max(2, *(signed_bits(held.low, held.high) for held in [*formats, *stages]))
+        self._value_bits = max(
+            2, *(signed_bits(held.low, held.high) for held in [*formats, *stages])
+        )
         # One constant shift serves all layers, whose own entries are scaled up to suit it.
         self._product_shift = max(operation.product_shift for operation in operations)
         self._table_shift = max((op.line.shift for op in operations if op.line), default=0)
         self._sum_bits = max(signed_bits(op.sum_bound + _half(op.sum)) for op in operations)
         if max(self._value_bits, self._sum_bits) > _WIDEST:
-            raise FlowError(f"The model needs words wider than {_WIDEST} bits. Narrow its precisions.")
+            raise FlowError(
+                f"The model needs words wider than {_WIDEST} bits. Narrow its precisions."
+            )
 
     def program(self) -> Program:
         shape, passes, operations = self._shape, self._schedule.passes, self._operations
@@ -79,7 +83,9 @@ class _Assembler:
         weight_bits = max(2, signed_bits(tiles), self._product_shift + 2 - self._value_bits)
         roundings = {op.product_rounds for op in operations if op.product_shift}
         if len(roundings) > 1:
-            raise FlowError("The layers' accum types round differently. Give them one rounding mode.")
+            raise FlowError(
+                "The layers' accum types round differently. Give them one rounding mode."
+            )
         input_groups = ceil_div(self._lowered.input.size, shape.ways)
         images = {
             "RUN": encode("run_t", runs),
@@ -118,7 +124,9 @@ class _Assembler:
         rows = slice(one.first_word * terms, (one.first_word + one.steps) * terms)
         weights = operation.weights[rows, one.first_output : one.first_output + one.outputs]
         padded = np.zeros((one.steps * terms, lanes), np.int64)
-        padded[: len(weights), : one.outputs] = weights << self._product_shift - operation.product_shift
+        padded[: len(weights), : one.outputs] = (
+            weights << self._product_shift - operation.product_shift
+        )
         return {
             "wait_cycles": one.wait,
             "more_steps": one.steps - 1,

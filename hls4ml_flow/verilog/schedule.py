@@ -79,7 +79,9 @@ class Scheduler:
             word_ready = np.maximum.reduceat(source, np.arange(0, len(source), banks))
             word_ready -= np.arange(len(word_ready))
             result = ready[operation] = np.empty(ceil_div(operation.size, ways), np.int64)
-            for index, (first, steps) in enumerate(zip(*self._words(operation, shape), strict=True)):
+            for index, (first, steps) in enumerate(
+                zip(*self._words(operation, shape), strict=True)
+            ):
                 outputs = min(lanes, operation.size - index * lanes)
                 group, groups = index * lanes // ways, ceil_div(outputs, ways)
                 end = max(last_step + max(steps, draining), input_groups)
@@ -92,7 +94,9 @@ class Scheduler:
                 wait = end - last_step - steps if passes else 0
                 passes.append(Pass(operation, index * lanes, outputs, first, steps, wait))
                 last_step, draining = end, groups
-                result[group : group + groups] = end + to_sums + self._written + 1 + np.arange(groups)
+                result[group : group + groups] = (
+                    end + to_sums + self._written + 1 + np.arange(groups)
+                )
         return Schedule(shape, passes, last_step + to_sums + self._written + draining - 1)
 
     def fastest(self, multipliers: int) -> Schedule:
@@ -115,8 +119,12 @@ class Scheduler:
     def _best(self, multipliers: int, cost: Callable[[Shape, int], float]) -> Schedule:
         """`cost` must not fall as cycles grow, so that a lower bound on cycles rules shapes out."""
         if not 1 <= multipliers <= MAX_MULTIPLIERS:
-            raise FlowError(f"The engine takes 1 to {MAX_MULTIPLIERS} multipliers, not {multipliers}.")
-        bounds = [(cost(shape, self._fewest_cycles(shape)), shape) for shape in self._shapes(multipliers)]
+            raise FlowError(
+                f"The engine takes 1 to {MAX_MULTIPLIERS} multipliers, not {multipliers}."
+            )
+        bounds = [
+            (cost(shape, self._fewest_cycles(shape)), shape) for shape in self._shapes(multipliers)
+        ]
         bounds.sort(key=lambda bound: bound[0])
         best = self.schedule(bounds[0][1])
         for bound, shape in bounds[1:]:

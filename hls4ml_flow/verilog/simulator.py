@@ -5,7 +5,6 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -20,7 +19,7 @@ from numpy.typing import NDArray
 
 from hls4ml_flow import testbench
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.tools import ToolFailure, cache_folder, compiled, find_tool, run
+from hls4ml_flow.tools import ToolFailure, cache_folder, compiled, find_tool, run, watching
 from hls4ml_flow.verilog.top import rtl_sources
 
 _BENCH = Path(testbench.__file__).with_name("hf_bench.sv")
@@ -84,16 +83,13 @@ class Simulator:
         beats = rows.reshape(len(rows), -1, words_in)
         is_last = np.zeros((*beats.shape[:2], 1), np.int32)
         is_last[:, -1] = 1
-        with self._workspace() as scratch, ThreadPoolExecutor(1) as pool:
-            np.concatenate([is_last, beats[..., ::-1]], axis=2).astype(">i4").tofile(scratch / "beats")
-            (results := scratch / "results").touch()
-            plusargs = {"expected": beats_out, "patience": self.patience}
-            running = pool.submit(self._run, scratch, "replay", plusargs)
-            while not wait([running], timeout=0.2).done:
-                report(results.stat().st_size // (4 * record))
-            running.result()
-            table = np.fromfile(results, "<u4").reshape(-1, record)
-        report(len(table))
+        with self._workspace() as scratch:
+            np.concatenate([is_last, beats[..., ::-1]], axis=2).astype(">i4").tofile(
+                scratch / "beats"
+            )
+            with watching(scratch / "results", 4 * record, report):
+                self._run(scratch, "replay", {"expected": beats_out, "patience": self.patience})
+            table = np.fromfile(scratch / "results", "<u4").reshape(-1, record)
         return Replayed(table[:, :-_TIMING_WORDS], table[:, -2], table[:, -1])
 
     def run_tests(self, module: str, files: Mapping[str, str]) -> dict[str, str | None]:
@@ -110,9 +106,13 @@ class Simulator:
                 Path(scratch, image.name).symlink_to(image.absolute())
             yield Path(scratch)
 
-    def _run(self, scratch: Path, module: str, plusargs: Mapping[str, int]) -> dict[str, str | None]:
+    def _run(
+        self, scratch: Path, module: str, plusargs: Mapping[str, int]
+    ) -> dict[str, str | None]:
         if not (libpython := find_libpython()):
-            raise FlowError("cocotb needs Python's shared library. Install your system's libpython.")
+            raise FlowError(
+                "cocotb needs Python's shared library. Install your system's libpython."
+            )
         environment = {k: v for k, v in os.environ.items() if not k.startswith("COCOTB_")}
         libraries = [str(cocotb_config.libs_dir), *filter(None, [os.getenv("LD_LIBRARY_PATH")])]
         environment |= {
@@ -129,7 +129,9 @@ class Simulator:
         command = [self.compile(), "+verilator+rand+reset+2", "+verilator+seed+1"]
         log = run([*command, *(f"+{k}={v}" for k, v in plusargs.items())], scratch, environment)
         if not (scratch / "results.xml").exists():
-            raise ToolFailure(f"The simulation did not finish. Run `hls4ml-flow doctor`.\n{log[-500:]}")
+            raise ToolFailure(
+                f"The simulation did not finish. Run `hls4ml-flow doctor`.\n{log[-500:]}"
+            )
         outcomes: dict[str, str | None] = {}
         for case in ElementTree.parse(scratch / "results.xml").iter("testcase"):
             problem = next((part for part in case if part.tag in ("failure", "error")), None)

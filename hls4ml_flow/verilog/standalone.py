@@ -69,8 +69,12 @@ class Standalone:
         beats = len(rows) * ceil_div(self.output.size, self.ways)
         words = self.simulator.replay(rows.view(np.int32), beats).words
         if len(words) != beats:
-            raise FlowError("The simulated design hung. Write it again, and report this if it recurs.")
-        outputs = np.ascontiguousarray(words).view(lane).reshape(len(rows), -1)[:, : self.output.size]
+            raise FlowError(
+                "The simulated design hung. Write it again, and report this if it recurs."
+            )
+        outputs = (
+            np.ascontiguousarray(words).view(lane).reshape(len(rows), -1)[:, : self.output.size]
+        )
         dtype = np.float32 if x.dtype == np.float32 else np.float64
         values = np.ldexp(outputs.astype(np.float64), -self.output.fraction).astype(dtype)
         return values[0] if len(rows) == 1 else values

@@ -67,7 +67,9 @@ def write_rtl(
                 "module": source.stem,
                 "name": source.stem.removeprefix("hf_"),
                 "parameters": parameters,
-                "ports": re.findall(r"^ +(?:in|out)put +logic (?:.*\])? *(\w+)", source.read_text(), re.M),
+                "ports": re.findall(
+                    r"^ +(?:in|out)put +logic (?:.*\])? *(\w+)", source.read_text(), re.M
+                ),
             }
         )
     modules = _with_dependencies([FIRMWARE / part.source for part in parts])

@@ -1,0 +1,3 @@
+from hls4ml_flow.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,138 @@
+"""The command line's shape. Each option is a keyword of the function of the same name, and takes
+its default from there, so this module imports nothing slow.
+"""
+
+from argparse import SUPPRESS, ArgumentParser
+from collections.abc import Callable
+from typing import Any
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _sizes(text: str) -> list[int]:
+    return [int(size) for size in _names(text)]
+
+
+def _option(
+    flag: str, metavar: str, text: str, kind: Callable[[str], Any] = str, **more: Any
+) -> tuple[str, dict[str, Any]]:
+    return flag, {"metavar": metavar, "help": text, "type": kind, **more}
+
+
+def _choice(flag: str, choices: str, text: str, **more: Any) -> tuple[str, dict[str, Any]]:
+    return flag, {"choices": choices.split(), "help": text, **more}
+
+
+def _switch(flag: str, text: str, **more: Any) -> tuple[str, dict[str, Any]]:
+    return flag, {"action": "store_true", "help": text, **more}
+
+
+_FOLDER = _option("folder", "DIR", "a folder from `build`")
+_DATA = _option("data", "DATA", "one or more tables or arrays", nargs="+")
+_SEED = _option("--seed", "N", "of everything random", int)
+_RATE = _option("--false-alarm-rate", "SHARE", "of healthy rows that may alarm", float)
+_ROLES = [
+    _option("--features", "A,B,C", "the model's inputs, in order", _names, action="extend"),
+    _option("--ignore", "COL", "a column that is no feature", _names, action="extend"),
+    _option("--condition", "COL", "an operating condition; repeatable", _names, action="extend"),
+    _option("--unit", "COL", "which machine a row is from"),
+    _option("--label", "COL", "0 or empty means healthy"),
+]
+_TRAIN = [
+    _DATA,
+    _option("--out", "MODEL_DIR", "the folder to write", required=True),
+    *_ROLES,
+    _option("--calibration", "DATA", "rows for the thresholds, in place of held-out ones"),
+    _choice("--conditioning", "regression regime global", "how conditions are removed"),
+    (
+        "--no-interpolate",
+        {
+            "action": "store_false",
+            "dest": "interpolate",
+            "help": "add no regimes between trained ones",
+        },
+    ),
+    _switch("--discover-regimes", "find regimes in the features"),
+    _option("--baseline-rows", "N", "that each machine learns its baseline from; 0 for none", int),
+    _option("--smoothing-shift", "K", "smooth each machine by a factor of 2^-K", int),
+    _choice("--model", "ae vae", "the kind of autoencoder"),
+    _option("--hidden", "N,N", "the encoder's hidden layers, mirrored in the decoder", _sizes),
+    _option("--latent", "N", "the bottleneck's size", int),
+    _switch("--conditional", "give the network the condition as well"),
+    _choice("--likelihood", "mse bce gaussian", "of the reconstruction"),
+    _option("--beta", "X", "the weight of a VAE's KL term", float),
+    _option("--prior-components", "N", "of a VAE's mixture prior", int),
+    _option("--fleet-variation", "X", "how much differences between machines weigh", float),
+    _option("--mi-penalty", "X", "on information about the condition in the latent", float),
+    _option("--adversary", "X", "the weight of an adversary that seeks the condition", float),
+    _option("--steps", "N", "of the optimiser", int),
+    _option("--learning-rate", "X", "of the optimiser", float),
+    _choice("--score", "sum reconstruction latent nll", "what the health score is"),
+    _option("--latent-share", "SHARE", "of the summed score", float),
+    _option("--holdout", "SHARE", "of healthy rows kept for the thresholds", float),
+    _RATE,
+    _option("--warning-rate", "SHARE", "of healthy rows that may warn", float),
+    _SEED,
+]
+_BUILD = [
+    _option("model", "MODEL", "an ONNX file, or a folder from `train`"),
+    _option("--out", "DIR", "the folder to write", required=True),
+    _option("--data", "DATA", "rows from every operating condition", nargs="+"),
+    *_ROLES,
+    _option("--scaler", "FILE", "your preprocessing: .npz or JSON with mean and scale"),
+    _option("--threshold", "X", "one threshold for all conditions", float),
+    _RATE,
+    _option("--multipliers", "N", "the most that the network may use", int),
+    _option("--latency", "TIME", "the smallest engine this quick: 3us, or cycles"),
+    _option("--rate", "HZ", "the smallest engine that takes this many rows a second", float),
+    _option("--clock", "MHZ", "the clock that times refer to", float),
+    _option("--tolerance", "SHARE", "the score error that the gate allows", float),
+    _option("--max-bits", "N", "the widest values and weights", int),
+    _option("--debounce", "N/M", "alarm on N of the last M rows"),
+    _option("--watchdog", "SECONDS", "without a row that count as silence; 0 is off", float),
+    _option("--machines", "N", "that one IP serves", int),
+    _option("--name", "NAME", "the top module is NAME_monitor"),
+    _SEED,
+]
+COMMANDS = {
+    "train": ("train an autoencoder on healthy rows", _TRAIN),
+    "build": ("quantize a model, and write its HLS project and Verilog IP", _BUILD),
+    "verify": (
+        "simulate a build, and check it against the float model in every condition",
+        [_FOLDER, _option("--data", "DATA", "other rows than it was built from", nargs="+")],
+    ),
+    "score": (
+        "score rows with a build",
+        [
+            _FOLDER,
+            _DATA,
+            _option("--out", "CSV", "the file to write", required=True),
+            _choice("--with", "float fixed hls rtl", "what computes the scores", dest="using"),
+        ],
+    ),
+    "evaluate": (
+        "measure detection on labelled rows, beside simpler methods",
+        [_FOLDER, _DATA, _ROLES[-1], _option("--wear", "COL", "rises with wear"), _RATE, _SEED],
+    ),
+    "doctor": ("check the tools, and install those that are missing", []),
+}
+
+
+def parser() -> ArgumentParser:
+    root = ArgumentParser(
+        prog="hls4ml-flow",
+        description="Turn a machine-health autoencoder into verified FPGA IP.",
+        epilog="Exit status: 0 done, 1 the gate failed, 2 bad input or a missing tool.",
+    )
+    root.add_argument("--version", action="store_true", default=SUPPRESS, help="show the version")
+    commands = root.add_subparsers(dest="command", metavar="COMMAND")
+    for name, (summary, options) in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, description=summary, argument_default=SUPPRESS, allow_abbrev=False
+        )
+        for flag, settings in options:
+            command.add_argument(flag, **settings)
+        command.add_argument("--config", metavar="TOML", help=f"options in a [{name}] table")
+    return root

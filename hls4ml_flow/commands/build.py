@@ -1,0 +1,222 @@
+"""Quantize a model, and write its HLS project and its Verilog IP."""
+
+import math
+import re
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hls4ml_flow import folders
+from hls4ml_flow.console import progress, say
+from hls4ml_flow.data.dataset import Dataset, Roles, roles_from
+from hls4ml_flow.data.store import fingerprint, save_dataset
+from hls4ml_flow.data.table import Source, read_dataset
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.hls.graph import model_graph
+from hls4ml_flow.hls.project import write_hls_project
+from hls4ml_flow.importers.scaler import Scaler
+from hls4ml_flow.monitor.conditioning import Conditioning
+from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
+from hls4ml_flow.monitor.readings import MAX_DEBOUNCE, Debounce
+from hls4ml_flow.network.graph import Network
+from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS, quantize_monitor
+from hls4ml_flow.training.folder import load_model_folder
+from hls4ml_flow.training.regimes import fit_regimes
+from hls4ml_flow.training.thresholds import calibrate
+from hls4ml_flow.verification import design
+from hls4ml_flow.verification.report import Report
+from hls4ml_flow.verilog.budget import allowed_cycles, choose_schedule
+from hls4ml_flow.verilog.interface import write_interface
+from hls4ml_flow.verilog.lowering import lower
+from hls4ml_flow.verilog.monitor import cycles_around_engine, other_multipliers, write_monitor
+from hls4ml_flow.verilog.program import assemble
+from hls4ml_flow.verilog.schedule import MAX_MULTIPLIERS, Scheduler
+
+MAX_MACHINES = 4096
+_DEFAULT_MACHINES = 16
+_DEFAULT_WATCHDOG_SECONDS = 10
+_NAME_SUFFIX = "_monitor"
+"""Keeps the top's name clear of every Verilog and C++ keyword."""
+
+
+def build(
+    model: Any,
+    out: str | Path,
+    *,
+    data: Source | None = None,
+    features: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    condition: Sequence[str] = (),
+    unit: str | None = None,
+    label: str | None = None,
+    scaler: Scaler | None = None,
+    threshold: float | None = None,
+    false_alarm_rate: float | None = None,
+    multipliers: int | None = None,
+    latency: str | int | None = None,
+    rate: float | None = None,
+    clock: float = 100.0,
+    tolerance: float = 0.01,
+    max_bits: int = MAX_BITS,
+    debounce: str = "1/1",
+    watchdog: float | None = None,
+    machines: int | None = None,
+    name: str = "health",
+    seed: int = 0,
+) -> design.Design:
+    """Write the build folder `out`. docs/commands.md explains the options.
+
+    `model` is an ONNX file, a `torch.nn.Module`, or a folder from `train`.
+    """
+    for option, value, low, high in (
+        ("multipliers", multipliers, 1, MAX_MULTIPLIERS),
+        ("rate", rate, 1e-6, 1e12),
+        ("clock", clock, 0.001, 2000),
+        ("tolerance", tolerance, 1e-9, 0.2),
+        ("max-bits", max_bits, MIN_BITS, MAX_BITS),
+        ("threshold", threshold, 1e-100, 1e100),
+        ("watchdog", watchdog, 0, 1e9),
+        ("machines", machines, 1, MAX_MACHINES),
+        ("seed", seed, 0, 2**63),
+    ):
+        if value is not None and not low <= value <= high:
+            raise FlowError(f"--{option} is {value:g}. Give a value from {low:g} to {high:g}.")
+    watchdog_cycles = _watchdog_cycles(watchdog, clock)
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name) or len(name) > 40:
+        raise FlowError(f"--name is {name!r}. Use up to 40 letters, digits and single underscores.")
+    cycles, settling = allowed_cycles(latency, rate, clock), _debounce(debounce)
+
+    roles = roles_from(features, ignore, condition, unit, label)
+    monitor: Monitor | None = None
+    if isinstance(model, str | Path) and Path(model).is_dir():
+        monitor, roles, dataset = _trained(Path(model), data, roles, scaler)
+        front, network = monitor.front, monitor.network
+    else:
+        front, network, dataset = _imported(model, data, roles, scaler)
+    roles = roles.replace(features=front.features, ignore=())
+    if monitor is None or threshold is not None or false_alarm_rate is not None:
+        wanted = 0.01 if false_alarm_rate is None else false_alarm_rate
+        monitor = calibrate(front, network, dataset, false_alarm_rate=wanted, threshold=threshold)
+    monitor = monitor.replace(debounce=settling)
+    slots = _slots(monitor, dataset, machines)
+
+    fixed, precision, searched_rows = quantize_monitor(
+        monitor, dataset, tolerance=tolerance, max_bits=max_bits, seed=seed
+    )
+    top = name + _NAME_SUFFIX
+    with progress("Scheduling the engine"):
+        lowered, _ = lower(model_graph(fixed.network, "Verilog", top))
+        schedule = choose_schedule(Scheduler(lowered), fixed, multipliers, cycles)
+        program = assemble(lowered, schedule)
+    shape = schedule.shape
+    hardware = design.Hardware(
+        macs=monitor.network.macs(),
+        multipliers=shape.multipliers,
+        other_multipliers=other_multipliers(fixed, program),
+        weight_bits=program.weight_bits,
+        input_beat_bits=32 * shape.ways,
+        engine=shape,
+        machine_slots=slots,
+        estimated_latency_cycles=schedule.cycles + cycles_around_engine(fixed, shape),
+    )
+    design_id = zlib.crc32((fixed.model_dump_json() + hardware.model_dump_json()).encode())
+    with progress("Writing the build"), folders.replacing(Path(out), design.KIND) as staging:
+        write_monitor(staging / "rtl", top, fixed, program, slots, watchdog_cycles, design_id)
+        interface = staging / "rtl" / "interface.json"
+        write_interface(interface, monitor.front.features, fixed, shape.ways, slots, design_id)
+        write_hls_project(fixed, staging / "hls", top, shape.ways, clock)
+        record = design.DesignRecord(
+            name=top,
+            design_id=design_id,
+            roles=roles,
+            monitor=monitor,
+            fixed=fixed,
+            precision=precision,
+            hardware=hardware,
+            watchdog_cycles=watchdog_cycles,
+            tolerance=tolerance,
+            seed=seed,
+            data_fingerprint=fingerprint(dataset),
+            searched_rows=searched_rows,
+            digests=design.digests(staging),
+        )
+        record.save(staging / design.DESIGN_FILE)
+        save_dataset(dataset, staging / design.DATA_FILE)
+        Report.unverified(record).write(staging)
+    say(
+        f"Values take {precision.value_bits} bits and weights {precision.weight_bits}. "
+        f"{hardware.macs:,} multiplications on {hardware.multipliers} multipliers take "
+        f"{hardware.estimated_latency_cycles:,} cycles (estimated).\nWrote {out}"
+    )
+    return design.Design(Path(out), record)
+
+
+def _watchdog_cycles(seconds: float | None, clock_mhz: float) -> int:
+    most = 2**32 - 1
+    cycles = math.ceil(
+        (_DEFAULT_WATCHDOG_SECONDS if seconds is None else seconds) * clock_mhz * 1e6
+    )
+    if seconds is not None and cycles > most:
+        raise FlowError(
+            f"--watchdog is at most {most / clock_mhz / 1e6:.1f} s at this clock. 0 is off."
+        )
+    return min(cycles, most)
+
+
+def _debounce(text: str) -> Debounce:
+    match = re.fullmatch(r"(\d{1,9}) *(?:/|of) *(\d{1,9})", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_DEBOUNCE:
+        raise FlowError(
+            f"--debounce is {text!r}. Give N/M, such as 3/5, with M up to {MAX_DEBOUNCE}."
+        )
+    return Debounce(needed=int(match[1]), window=int(match[2]))
+
+
+def _trained(
+    folder: Path, data: Source | None, given: Roles, scaler: Scaler | None
+) -> tuple[Monitor, Roles, Dataset]:
+    trained, dataset = load_model_folder(folder)
+    if given != Roles() or scaler is not None:
+        raise FlowError(
+            f"{folder} remembers its columns and its scaling. Leave out those options, or train again."
+        )
+    roles = trained.roles.replace(features=dataset.feature_names, ignore=())
+    return trained.monitor, roles, dataset if data is None else read_dataset(data, roles)
+
+
+def _imported(
+    model: Any, data: Source | None, roles: Roles, scaler: Scaler | None
+) -> tuple[FrontEnd, Network, Dataset]:
+    from hls4ml_flow.importers.model import import_model  # ONNX Runtime is slow to import.
+
+    if isinstance(model, str | Path) and not Path(model).exists():
+        raise FlowError(f"{model} does not exist. Give a model file, or a folder from `train`.")
+    if data is None:
+        raise FlowError("A model file needs --data: healthy rows from every operating condition.")
+    dataset = read_dataset(data, roles)
+    with progress("Importing the model"):
+        imported = import_model(model, dataset, scaler=scaler)
+    for note in imported.notes:
+        say(note)
+    regimes = fit_regimes(dataset)
+    every_regime = (len(regimes.names), 1)
+    conditioning = Conditioning(
+        mean=np.tile(imported.mean, every_regime), scale=np.tile(imported.scale, every_regime)
+    )
+    front = FrontEnd(features=dataset.feature_names, regimes=regimes, conditioning=conditioning)
+    return front, imported.network, dataset
+
+
+def _slots(monitor: Monitor, dataset: Dataset, machines: int | None) -> int:
+    in_data = int(dataset.machine_numbers().max()) + 1
+    if monitor.front.machines:
+        return machines or min(in_data, _DEFAULT_MACHINES)
+    if machines or (in_data > 1 and monitor.debounce.window > 1):
+        raise FlowError(
+            "This model keeps no state for each machine, so one IP cannot tell several apart. Use "
+            "`train --unit`, or leave out --machines and, with --debounce, --unit."
+        )
+    return 0

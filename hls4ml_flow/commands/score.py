@@ -1,0 +1,80 @@
+"""Score rows with a build's float model, integer reference, C simulation or RTL."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hls4ml_flow.console import progress
+from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.data.scores import write_table
+from hls4ml_flow.data.table import Source, read_dataset
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.monitor.readings import Readings, Status
+from hls4ml_flow.verification.design import Design, open_build
+
+Engine = Literal["float", "fixed", "hls", "rtl"]
+
+
+def score(
+    folder: str | Path, data: Source, *, using: Engine = "fixed", out: str | Path | None = None
+) -> dict[str, NDArray[Any]]:
+    """One entry for each row, in order, by column. With `out`, also write them as CSV."""
+    design = open_build(folder)
+    if out is not None:
+        _refuse_overwriting(Path(out))
+    dataset = read_dataset(data, design.roles)
+    found = _read(design, dataset, using)
+    front = design.monitor.front
+    threshold, warning = design.monitor.threshold, design.monitor.warning
+    if using != "float":
+        lsb = design.fixed.network.score_lsb
+        threshold, warning = design.fixed.threshold * lsb, design.fixed.warning * lsb
+    # An index of -1 picks the blank that each list ends in.
+    columns: dict[str, NDArray[Any]] = {
+        "score": found.score,
+        "threshold": np.r_[threshold, np.nan][found.regime],
+        "alarm": found.alarm.astype(np.int8),
+        "condition": np.array([*front.regimes.names, ""], object)[found.regime],
+        "status": np.array(["", *(status.name.lower() for status in Status)], object)[found.status],
+        "warning": found.warning.astype(np.int8),
+        "warning_level": np.r_[warning, np.nan][found.regime],
+        "reconstruction_error": found.reconstruction_error,
+    }
+    for place, features in enumerate(found.top_features.T, start=1):
+        columns[f"feature_{place}"] = np.array([*front.features, ""], object)[features]
+    if front.machines:
+        columns["odd_baseline"] = found.odd_baseline.astype(np.int8)
+    if dataset.units is not None:
+        columns["unit"] = dataset.units
+    if out is not None:
+        write_table(columns, Path(out))
+    return columns
+
+
+def _read(design: Design, dataset: Dataset, using: Engine) -> Readings:
+    if using in ("float", "fixed"):
+        with progress("Scoring"):
+            return (design.monitor if using == "float" else design.fixed).read(dataset)
+    if using not in ("hls", "rtl"):
+        raise FlowError(f"Cannot score with {using!r}. Choose float, fixed, hls or rtl.")
+    from hls4ml_flow.verification import simulate  # Slow to import, and only needed here.
+
+    simulate.check_files(design)
+    words = design.fixed.front.encode(dataset)
+    if using == "hls":
+        return simulate.run_csim(design, words)
+    return simulate.check_answered(simulate.run_rtl(design, words).readings)
+
+
+def _refuse_overwriting(out: Path) -> None:
+    """Only a file of scores may be replaced."""
+    if out.is_dir():
+        raise FlowError(f"{out} is a folder. Give --out a file name, such as scores.csv.")
+    if out.is_file() and out.stat().st_size:
+        with out.open("rb") as file:
+            if not file.readline(200).startswith(b"score,threshold,alarm,"):
+                raise FlowError(
+                    f"{out} exists, and is not a file of scores. Move it, or choose another --out."
+                )

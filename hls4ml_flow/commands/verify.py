@@ -1,0 +1,178 @@
+"""Put every row, and synthetic faults, through the RTL and the C simulation, under the gate."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hls4ml_flow.console import progress
+from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.data.store import fingerprint
+from hls4ml_flow.data.table import Source, read_dataset
+from hls4ml_flow.hls.csim import compile_hls
+from hls4ml_flow.monitor.readings import Readings, Status
+from hls4ml_flow.monitor.regimes import BETWEEN, UNKNOWN
+from hls4ml_flow.quantize.blame import layer_errors, worst_layer
+from hls4ml_flow.quantize.gate import Accuracy, accuracy
+from hls4ml_flow.records import Bools, Floats
+from hls4ml_flow.tools import find_tool
+from hls4ml_flow.verification.design import Design, open_build
+from hls4ml_flow.verification.fault_rows import fault_rows
+from hls4ml_flow.verification.protocol import run_protocol_tests
+from hls4ml_flow.verification.report import ConditionReport, Report
+from hls4ml_flow.verification.simulate import RtlRun, check_files, run_csim, run_rtl, simulator_for
+
+
+class _Outcome(NamedTuple):
+    inputs: Floats
+    exact: Readings
+    rtl: RtlRun
+    rtl_differs: Bools
+    hls_differs: Bools
+
+
+def verify(folder: str | Path, data: Source | None = None) -> Report:
+    """Write `report.json` and `junit.xml` into the build folder, and return the report.
+
+    Without `data`, the rows are those that the design was built from.
+    """
+    design = open_build(folder)
+    check_files(design)
+    record = design.record
+    dataset = design.rows() if data is None else read_dataset(data, design.roles)
+    # If this run is cut short, an earlier verdict must not stand for it.
+    Report.unverified(record).write(design.folder)
+    verilator = find_tool("verilator")
+    with ThreadPoolExecutor() as pool:
+        compiling = [
+            pool.submit(simulator_for(design).compile),
+            pool.submit(compile_hls, design.folder / "hls", record.name),
+        ]
+        with progress("Compiling the simulations, and making faults"):
+            exact = design.monitor.read(dataset)
+            faults = fault_rows(design.monitor, dataset, exact, record.seed)
+            for job in compiling:
+                job.result()
+        protocol = pool.submit(run_protocol_tests, design, design.fixed.front.encode(faults))
+        real = _simulate(design, dataset, exact)
+        faulty = _simulate(design, faults, design.monitor.read(faults))
+        with progress("Testing the interfaces"):
+            checks = protocol.result()
+
+    searched = np.zeros(len(dataset), bool)
+    if data is None or fingerprint(dataset) == record.data_fingerprint:
+        searched[record.searched_rows] = True
+    regimes = range(len(design.monitor.threshold))
+    conditions = [_condition(design, regime, real, searched, faulty) for regime in regimes]
+    checks["unscored_rows"] = _unscored_failure(real)
+    failures = [f"Condition {c.name!r}: {failure}." for c in conditions for failure in c.failures]
+    failures += [f"Check {name}: {failure}." for name, failure in checks.items() if failure]
+    timing = {
+        name: max(getattr(outcome.rtl, name) for outcome in (real, faulty))
+        for name in ("latency_cycles", "interval_cycles")
+    }
+    report = Report.unverified(record).replace(
+        passed=not failures,
+        failures=failures,
+        hardware=record.hardware.replace(**timing),
+        conditions=conditions,
+        invalid_rows=int((exact.status == Status.INVALID).sum()),
+        unknown_condition_rows=int((exact.status == Status.UNKNOWN_CONDITION).sum()),
+        checks=checks,
+        edited_files=design.edited_files(),
+        tools={"verilator": verilator.version}
+        | {name: version(name) for name in ("hls4ml-flow", "hls4ml", "cocotb")},
+    )
+    report.write(design.folder)
+    return report
+
+
+def _simulate(design: Design, dataset: Dataset, exact: Readings) -> _Outcome:
+    words = design.fixed.front.encode(dataset)
+    reference = design.fixed.read_words(words)
+    rtl, hls = run_rtl(design, words), run_csim(design, words)
+    return _Outcome(
+        design.monitor.front.prepare(dataset).inputs,
+        exact,
+        rtl,
+        _differs(rtl.readings, reference),
+        _differs(hls, reference, ignore="top_features"),
+    )
+
+
+def _differs(found: Readings, reference: Readings, ignore: str = "") -> Bools:
+    differs = np.zeros(len(reference.score), bool)
+    for name in (field.name for field in fields(Readings) if field.name != ignore):
+        ours, theirs = getattr(found, name), getattr(reference, name)
+        is_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+        differs |= ~is_same.reshape(len(differs), -1).all(axis=1)
+    return differs
+
+
+def _condition(
+    design: Design, regime: int, real: _Outcome, searched: Bools, faulty: _Outcome
+) -> ConditionReport:
+    monitor, tolerance = design.monitor, design.record.tolerance
+    name = monitor.front.regimes.names[regime]
+    rows, fault = real.exact.regime == regime, faulty.exact.regime == regime
+
+    def measure(outcome: _Outcome, chosen: Bools) -> Accuracy:
+        found = outcome.rtl.readings.take(chosen)
+        return accuracy(monitor, regime, outcome.exact.take(chosen), found, tolerance)
+
+    groups = {
+        "held-out rows": measure(real, rows & ~searched),
+        "searched rows": measure(real, rows & searched),
+        "synthetic faults": measure(faulty, fault),
+    }
+    failures = []
+    mismatches = []
+    for what, in_rows, in_faults in (
+        ("the RTL", real.rtl_differs & rows, faulty.rtl_differs & fault),
+        ("the C simulation", real.hls_differs & rows, faulty.hls_differs & fault),
+    ):
+        mismatches.append(int(in_rows.sum() + in_faults.sum()))
+        if mismatches[-1]:
+            first = f", first on row {in_rows.argmax() + 1}" if in_rows.any() else ""
+            failures.append(
+                f"{what} differs from the integer reference on {in_rows.sum():,} rows and "
+                f"{in_faults.sum():,} synthetic faults{first}"
+            )
+    failures += [
+        f"on {g}, {text}" for g, found in groups.items() for text in found.failures(tolerance)
+    ]
+    inputs = [
+        o.inputs[(o.exact.regime == regime) & (o.exact.status == Status.OK)] for o in (real, faulty)
+    ]
+    errors = layer_errors(monitor, design.fixed.network, regime, inputs)
+    if failures:
+        failures.append(f"the layer whose arithmetic adds most error is {worst_layer(errors)!r}")
+    # No recording can be expected from between the trained conditions.
+    if not groups["held-out rows"].measured_rows and not name.startswith(BETWEEN):
+        failures.append("not checked, as it has no scored rows that the search did not see")
+    if not groups["synthetic faults"].measured_rows and not name.startswith(BETWEEN):
+        failures.append("not checked, as no synthetic fault could be made in it")
+    return ConditionReport(
+        name=name,
+        passed=not failures,
+        failures=failures,
+        threshold=float(monitor.threshold[regime]),
+        rows=int(rows.sum()),
+        held_out=groups["held-out rows"],
+        searched=groups["searched rows"],
+        faults=groups["synthetic faults"],
+        rtl_mismatches=mismatches[0],
+        hls_mismatches=mismatches[1],
+        float_alarms=int(real.exact.alarm[rows].sum()),
+        rtl_alarms=int(real.rtl.readings.alarm[rows].sum()),
+        layer_errors=errors,
+    )
+
+
+def _unscored_failure(real: _Outcome) -> str | None:
+    is_wrong = real.rtl_differs | real.hls_differs | (real.rtl.readings.status != real.exact.status)
+    count = (is_wrong & (real.exact.regime == UNKNOWN)).sum()
+    return f"{count:,} invalid or unknown rows are not reported as such" if count else None

@@ -1,0 +1,99 @@
+"""What a build folder records about its design."""
+
+import hashlib
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from hls4ml_flow import folders
+from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.store import load_dataset
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.monitor.monitor import Monitor
+from hls4ml_flow.quantize.formats import Precision
+from hls4ml_flow.quantize.monitor import FixedMonitor
+from hls4ml_flow.records import Document, Ints, Record
+from hls4ml_flow.verilog.schedule import Shape
+
+KIND = "build"
+DESIGN_FILE = "design.json"
+DATA_FILE = "data.npz"
+
+
+class Hardware(Record):
+    macs: int
+    multipliers: int
+    """The network's array."""
+    other_multipliers: int
+    weight_bits: int
+    input_beat_bits: int
+    engine: Shape
+    machine_slots: int
+    estimated_latency_cycles: int
+    latency_cycles: int | None = None
+    """Simulated: from a row's first input beat to its result, at worst."""
+    interval_cycles: int | None = None
+    """Simulated: between rows at full speed, at worst."""
+
+
+class DesignRecord(Document):
+    FORMAT: ClassVar[int] = 1
+
+    name: str
+    design_id: int
+    roles: Roles
+    monitor: Monitor
+    fixed: FixedMonitor
+    precision: Precision
+    hardware: Hardware
+    watchdog_cycles: int
+    tolerance: float
+    seed: int
+    data_fingerprint: str
+    searched_rows: Ints
+    digests: dict[str, str]
+    """Of each file under `rtl/` and `hls/`, as it was written."""
+
+
+class Design(NamedTuple):
+    """An opened build folder."""
+
+    folder: Path
+    record: DesignRecord
+
+    @property
+    def monitor(self) -> Monitor:
+        return self.record.monitor
+
+    @property
+    def fixed(self) -> FixedMonitor:
+        return self.record.fixed
+
+    @property
+    def roles(self) -> Roles:
+        return self.record.roles
+
+    def rows(self) -> Dataset:
+        """The rows that it was built from."""
+        return load_dataset(self.folder / DATA_FILE)
+
+    def edited_files(self) -> list[str]:
+        now = digests(self.folder)
+        return [name for name, digest in self.record.digests.items() if now.get(name) != digest]
+
+
+def digests(folder: Path) -> dict[str, str]:
+    files = (
+        path for part in ("rtl", "hls") for path in (folder / part).rglob("*") if path.is_file()
+    )
+    return {
+        path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+        for path in sorted(files)
+    }
+
+
+def open_build(path: str | Path) -> Design:
+    folder = Path(path)
+    folders.settle(folder, KIND)
+    if not (folder / DESIGN_FILE).is_file():
+        raise FlowError(f"{folder} holds no {DESIGN_FILE}. Give a folder that `build` wrote.")
+    return Design(folder, DesignRecord.load(folder / DESIGN_FILE))

@@ -1,0 +1,51 @@
+"""The interface tests: what the cocotb bench needs to know about a design, and running it."""
+
+import json
+
+import numpy as np
+
+from hls4ml_flow.monitor.machines import rows_by_machine
+from hls4ml_flow.quantize.front import Words
+from hls4ml_flow.verification.design import Design
+from hls4ml_flow.verification.simulate import row_frames, simulator_for
+from hls4ml_flow.verilog import frames
+from hls4ml_flow.verilog.registers import register_fields
+from hls4ml_flow.verilog.schedule import ceil_div
+
+_CYCLES = 4000
+"""Python runs on every clock here, so the rows are limited to about this many cycles."""
+_FEWEST_ROWS = 6
+
+
+def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
+    record, hardware, machines = design.record, design.record.hardware, design.fixed.front.machines
+    learning = machines.baseline_rows if machines else 0
+    scored = max(_FEWEST_ROWS, _CYCLES // hardware.estimated_latency_cycles - learning)
+    if machines:
+        # The first two machines, interleaved.
+        sequences = [rows[: learning + scored // 2 + 1] for rows in rows_by_machine(faults.machine)]
+        chosen = np.column_stack(sequences[: min(2, hardware.machine_slots)]).ravel()
+    else:
+        chosen = np.r_[0, np.random.default_rng(0).integers(len(faults.invalid), size=scored)]
+    words = faults.take(chosen)
+    header_words = words.conditions.shape[1] + bool(machines)
+    ways = hardware.engine.ways
+    case = {
+        "rows": row_frames(design, words).view(np.uint32).tolist(),
+        "results": frames.results(
+            design.fixed.read_words(words), design.fixed.network.score_lsb
+        ).tolist(),
+        "ways": ways,
+        "first_feature": ceil_div(header_words, ways) * ways,
+        "features": words.features.shape[1],
+        "columns": words.conditions.shape[1],
+        "slots": hardware.machine_slots,
+        "latency": hardware.estimated_latency_cycles,
+        "design_id": record.design_id,
+        "thresholds": design.fixed.threshold.tolist(),
+        "watchdog_cycles": record.watchdog_cycles,
+        "fields": {
+            f"{f.register}.{f.name}": [f.address, f.low, f.width] for f in register_fields()
+        },
+    }
+    return simulator_for(design).run_tests("protocol", {"case.json": json.dumps(case)})

@@ -1,0 +1,131 @@
+"""The verdict on a build: as JSON, as JUnit XML and as a table."""
+
+import re
+from pathlib import Path
+from typing import ClassVar
+from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from hls4ml_flow import folders
+from hls4ml_flow.quantize.formats import Precision
+from hls4ml_flow.quantize.gate import Accuracy
+from hls4ml_flow.records import Document, Record
+from hls4ml_flow.verification.design import DesignRecord, Hardware
+
+REPORT_FILE = "report.json"
+JUNIT_FILE = "junit.xml"
+
+
+class ConditionReport(Record):
+    name: str
+    passed: bool
+    failures: list[str]
+    threshold: float
+    rows: int
+    held_out: Accuracy
+    """The rows that the precision search never saw."""
+    searched: Accuracy
+    faults: Accuracy
+    rtl_mismatches: int
+    hls_mismatches: int
+    float_alarms: int
+    rtl_alarms: int
+    layer_errors: dict[str, float]
+    """The root mean square of the error that each layer adds."""
+
+
+class Report(Document):
+    FORMAT: ClassVar[int] = 1
+
+    passed: bool
+    failures: list[str]
+    design_id: int
+    tolerance: float
+    precision: Precision
+    hardware: Hardware
+    conditions: list[ConditionReport] = []
+    invalid_rows: int = 0
+    unknown_condition_rows: int = 0
+    checks: dict[str, str | None] = {}
+    """The checks that belong to no condition, each with its failure or null."""
+    edited_files: list[str] = []
+    tools: dict[str, str] = {}
+
+    @classmethod
+    def unverified(cls, record: DesignRecord) -> "Report":
+        failure = "This build has not been verified. Run `hls4ml-flow verify`."
+        return cls(
+            passed=False,
+            failures=[failure],
+            design_id=record.design_id,
+            tolerance=record.tolerance,
+            precision=record.precision,
+            hardware=record.hardware,
+            checks={"verified": failure},
+        )
+
+    def write(self, folder: Path) -> None:
+        with folders.replacing_file(folder / JUNIT_FILE) as path:
+            self._junit().write(path, encoding="utf-8", xml_declaration=True)
+        with folders.replacing_file(folder / REPORT_FILE) as path:
+            self.save(path)
+
+    def _junit(self) -> ElementTree:
+        cases = [("condition", c.name, "; ".join(c.failures)) for c in self.conditions]
+        cases += [("interface", name, failure or "") for name, failure in self.checks.items()]
+        failed = sum(bool(failure) for _, _, failure in cases)
+        root = Element("testsuites")
+        suite = SubElement(
+            root, "testsuite", name="hls4ml-flow", tests=str(len(cases)), failures=str(failed)
+        )
+        for group, name, failure in cases:
+            case = SubElement(suite, "testcase", classname=group, name=_xml_text(name))
+            if failure:
+                SubElement(case, "failure", message=_xml_text(failure))
+        indent(root)
+        return ElementTree(root)
+
+    def show(self) -> None:
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        table.add_column("Condition", overflow="fold")
+        for heading in ("Rows", "p99\nerror", "Max\nerror", "Faults", "p99\nerror", "Max\nerror"):
+            table.add_column(heading, justify="right", no_wrap=True)
+        table.add_column("Bit\nexact")
+        table.add_column("Gate")
+        for condition in self.conditions:
+            real, faults = (condition.held_out, condition.searched), condition.faults
+            table.add_row(
+                condition.name,
+                f"{condition.rows:,}",
+                f"{max(part.error_p99 for part in real):.2%}",
+                f"{max(part.error_max for part in real):.2%}",
+                f"{faults.rows:,}",
+                f"{faults.error_p99:.2%}",
+                f"{faults.error_max:.2%}",
+                "NO" if condition.rtl_mismatches or condition.hls_mismatches else "yes",
+                "pass" if condition.passed else "FAIL",
+            )
+        out = Console(markup=False, highlight=False, emoji=False)
+        out.width = out.width if out.is_terminal else 160
+        out.print(table)
+        hardware = self.hardware
+        lines = [
+            f"Latency {hardware.latency_cycles} cycles and a row every {hardware.interval_cycles} "
+            f"(simulated), on {hardware.multipliers} multipliers."
+        ]
+        if self.invalid_rows or self.unknown_condition_rows:
+            lines.append(
+                f"Not scored: {self.invalid_rows:,} invalid rows, and "
+                f"{self.unknown_condition_rows:,} in an unknown condition."
+            )
+        if self.edited_files:
+            lines.append(f"Edited since the build: {', '.join(self.edited_files)}.")
+        lines += [*self.failures, "PASSED" if self.passed else "FAILED"]
+        out.print("\n".join(lines), soft_wrap=True)
+
+
+def _xml_text(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", text)
