@@ -21,6 +21,9 @@ VARIABLE = "HLS4ML_FLOW_SHARED"
 SPLITS = (0, 1, 2)
 TRAINING, CALIBRATION, TEST = range(3)
 
+Recordings = dict[tuple[float | str, bool], Floats]
+"""By speed and whether faulty, each of shape (windows, axes, samples)."""
+
 _SENSORS = (2, 3, 4, 7, 8, 9, 11, 12, 13, 14, 15, 17, 20, 21)
 _BANDS = 8
 _BAND_NAMES = tuple(f"{axis}_band{band}" for axis in "xyz" for band in range(_BANDS))
@@ -80,7 +83,7 @@ def pronostia(split: int) -> Benchmark:
 def uci_fan(split: int) -> Benchmark:
     """A real fan at 17 speeds. Weight layout 3 is healthy and layout 1 faulty."""
     table = _table(_data("uci_fan/accelerometer.csv"), ",", 1)
-    recordings = {}
+    recordings: Recordings = {}
     for layout in (3, 1):
         for speed in np.unique(table[:, 1]):
             samples = table[(table[:, 0] == layout) & (table[:, 1] == speed), 2:]
@@ -112,7 +115,7 @@ def _table(path: Path, delimiter: str | None, header_rows: int) -> Floats:
 
 
 @cache
-def _ceiling_fan_recordings(path: Path) -> dict[tuple[float | str, bool], Floats]:
+def _ceiling_fan_recordings(path: Path) -> Recordings:
     with tarfile.open(path) as archive:
         files = {m.name: file.read() for m in archive if (file := archive.extractfile(m))}
     return {
@@ -132,8 +135,8 @@ def _by_machine(machine: Ints, split: int) -> Ints:
     return np.digitize((machine + split) % 5, [3, 4])
 
 
-def _by_time(recordings: dict[tuple[float | str, bool], Floats]) -> Benchmark:
-    """Recordings of shape (windows, axes, samples), by speed and fault, each cut 50/20/30."""
+def _by_time(recordings: Recordings) -> Benchmark:
+    """Each recording is cut 50/20/30."""
     lengths = [len(windows) for windows in recordings.values()]
     speed, faulty = (np.repeat(values, lengths) for values in zip(*recordings, strict=True))
     features = np.concatenate([_log_bands(windows) for windows in recordings.values()])

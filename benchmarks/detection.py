@@ -142,7 +142,7 @@ def left_out(name: str, split: int, regime: int) -> tuple[Readings, Readings]:
 def no_network(default: Run, *, whiten: bool) -> Monitor:
     front, fitted = default.model.monitor.front, default.model.rows.fitted
     inputs, _, status, _ = front.prepare(default.rows.take(slice(fitted)))
-    weights = np.eye(inputs.shape[1])
+    weights: np.ndarray = np.eye(inputs.shape[1])
     if whiten:
         weights = np.linalg.cholesky(np.linalg.inv(np.cov(inputs[status == Status.OK].T)))
     network = linear_network(weights, np.zeros(len(weights)))

@@ -24,8 +24,8 @@ class Stack(nn.Module):
         super().__init__()
         self.bounds = log_variance_bounds
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes[:-1]))
-        self.mean = nn.Linear(*sizes[-2:])
-        self.log_variance = nn.Linear(*sizes[-2:]) if self.bounds else None
+        self.mean = nn.Linear(sizes[-2], sizes[-1])
+        self.log_variance = nn.Linear(sizes[-2], sizes[-1]) if self.bounds else None
 
     def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the log-variance, which is zero without a head of its own."""

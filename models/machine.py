@@ -19,7 +19,7 @@ Columns = dict[str, NDArray[Any]]
 MODES = {"idle": (600.0, 0.15), "cruise": (1500.0, 0.55), "full": (2400.0, 0.9)}
 """Each mode's set speed in rpm, and its load as a share of the rating."""
 CONDITIONS = ("mode", "rpm", "load", "temperature")
-FAULTY_WEAR = 0.1
+FAULTY_WEAR = 0.02
 """Rows with at least this much wear are labelled faulty. Wear ends at 1."""
 
 _RATED_RPM = 2400.0
@@ -86,10 +86,10 @@ def write_csv(columns: Columns, path: Path) -> None:
 
 
 def _wear(rng: np.random.Generator, rows: int) -> NDArray[np.float64]:
-    """Zero until a defect starts, then growing ever faster. It starts just under `FAULTY_WEAR`."""
+    """Zero until a defect starts, then growing ever faster."""
     onset = rng.uniform(0.45, 0.65)
     age = (np.linspace(0, 1, rows) - onset) / (1 - onset)
-    return np.where(age > 0, (0.95 * FAULTY_WEAR) ** (1 - age), 0.0)
+    return np.maximum(age, 0) ** 2
 
 
 def _conditions(rng: np.random.Generator, rows: int) -> Columns:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hls4ml_flow.console import say
-from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.dataset import Dataset, roles_from
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.training.fitting import fit
@@ -59,13 +59,7 @@ def train(
     """
     arguments = locals()
     options = Options.checked({name: arguments[name] for name in Options.model_fields})
-    roles = Roles(
-        features=_names(features),
-        ignore=_names(ignore),
-        conditions=_names(condition),
-        unit=unit,
-        label=label,
-    )
+    roles = roles_from(features, ignore, condition, unit, label)
     dataset, held_out = read_dataset(data, roles), None
     if calibration is not None:
         extra = read_dataset(calibration, roles.replace(features=dataset.feature_names))
@@ -75,10 +69,6 @@ def train(
     save_model_folder(trained, dataset, Path(out))
     _report(trained, Path(out))
     return trained
-
-
-def _names(names: Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def _joined(first: Dataset, second: Dataset) -> Dataset:

@@ -12,6 +12,7 @@ from hls4ml_flow.training.statistics import correlation_time, group_means
 _SCALE_PRIOR_ROWS = 30
 """A regime's own spread and the pooled one weigh the same at this many independent rows."""
 _SLOPE_PRIOR_ROWS = 20
+_MOST_TURNS = 20
 _LEAST_EXPLAINED = 0.05
 """A slope costs multipliers, so its column must explain this share of some feature's variance."""
 _CONSTANT_SCALE = 1e-3
@@ -34,10 +35,12 @@ def fit_conditioning(
     measured = [kind == "regression" and c.name in rows.conditions for c in regimes.columns]
     offsets = np.zeros_like(rows.features)
     # Machines visit the regimes unevenly, so their offsets and the regimes' means take turns.
-    for _ in range(1 if rows.units is None else 5):
+    for _ in range(1 if rows.units is None else _MOST_TURNS):
         fitted = _fit_expected(rows.features - offsets, regime, count, conditions, measured)
         residual = rows.features - fitted.expected(regime, conditions)
-        offsets = group_means(residual, machine, machine.max() + 1)[machine]
+        previous, offsets = offsets, group_means(residual, machine, machine.max() + 1)[machine]
+        if (np.abs(offsets - previous) <= 0.01 * residual.std(axis=0)).all():
+            break
     spread = _shrunk_spread(residual - offsets, regime, count)
     scale, constant = _usable_scale(spread, rows.features)
     return fitted.replace(scale=scale), constant

@@ -6,10 +6,6 @@ from contextlib import contextmanager
 from hls4ml_flow.errors import FlowError
 
 
-class MissingTorchError(FlowError):
-    """PyTorch is not installed."""
-
-
 @contextmanager
 def needing_torch() -> Iterator[None]:
     try:
@@ -17,6 +13,6 @@ def needing_torch() -> Iterator[None]:
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise
-        raise MissingTorchError(
+        raise FlowError(
             "This needs PyTorch. Install the extra: pip install 'hls4ml-flow[torch]'"
         ) from None

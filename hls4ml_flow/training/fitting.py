@@ -21,6 +21,7 @@ from hls4ml_flow.training.regimes import fit_regimes, healthy_rows
 from hls4ml_flow.training.scores import LATENT, scoring_network
 from hls4ml_flow.training.thresholds import calibrate
 
+_LARGEST_VALUE = 1e30
 _LEAST_FLEET = 3
 _HIDDEN = (16,)
 _WORTHWHILE_ERROR = 0.75
@@ -32,6 +33,11 @@ def fit(
 ) -> TrainedModel:
     """Train on the healthy rows. `held_out` marks those for thresholds, if the user chose them."""
     healthy = healthy_rows(dataset)
+    if (huge := np.abs(healthy.features).max(axis=0) > _LARGEST_VALUE).any():
+        raise FlowError(
+            f"A healthy value of {healthy.feature_names[huge.argmax()]} is too large to be a "
+            "measurement. Empty such cells, or rescale the column."
+        )
     regimes = _regimes(healthy, options)
     if held_out is None:
         held_out = hold_out(healthy, regimes, options.holdout, options.baseline_rows)

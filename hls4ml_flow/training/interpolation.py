@@ -90,7 +90,7 @@ def _chains(regimes: Regimes) -> Iterator[tuple[int, list[int]]]:
     """Each numeric column's runs of regimes that overlap in all other columns, in rising order."""
     overlap = (regimes.low[:, None] < regimes.high) & (regimes.high[:, None] > regimes.low)
     for column in (index for index, own in enumerate(regimes.columns) if not own.states):
-        alike = np.delete(overlap, column, axis=2).all(axis=2)
+        alike = np.asarray(np.delete(overlap, column, axis=2).all(axis=2))
         chains: list[list[int]] = []
         for regime in np.argsort(regimes.low[:, column], kind="stable").tolist():
             for chain in chains:
@@ -154,7 +154,7 @@ class _Chain:
         )
         for below, above in pairwise(self.chain):
             gap = self.position[above] - self.position[below]
-            are_codes = gap == 1 and self.position[below] % 1 == 0
+            are_codes = round(gap, 6) == 1 and round(self.position[below], 6) % 1 == 0
             failed = {below, above} & self.neighbours.keys() - good.keys()
             low, high = self._box(below, above)
             if (low < high).all() and gap <= 2.5 * reach and not are_codes and not failed:

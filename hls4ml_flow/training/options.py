@@ -21,27 +21,27 @@ class Options(Record):
     conditioning: ConditioningKind = "regression"
     interpolate: bool = True
     discover_regimes: bool = False
-    baseline_rows: int = Field(20, ge=0, le=4096)
-    smoothing_shift: int | None = Field(None, ge=0, le=8)
+    baseline_rows: int = Field(default=20, ge=0, le=4096)
+    smoothing_shift: int | None = Field(default=None, ge=0, le=8)
 
     model: ModelKind = "ae"
     hidden: tuple[PositiveInt, ...] | None = None
     latent: PositiveInt = 4
     conditional: bool = False
     likelihood: Likelihood = "mse"
-    beta: float = Field(1.0, ge=0)
+    beta: float = Field(default=1.0, ge=0)
     prior_components: PositiveInt = 1
 
-    fleet_variation: float = Field(1.0, ge=0)
-    mi_penalty: float = Field(0.0, ge=0)
-    adversary: float = Field(0.0, ge=0)
+    fleet_variation: float = Field(default=1.0, ge=0)
+    mi_penalty: float = Field(default=0.0, ge=0)
+    adversary: float = Field(default=0.0, ge=0)
     steps: PositiveInt = 1000
-    learning_rate: float = Field(0.01, gt=0)
-    seed: int = Field(0, ge=0, lt=2**63)
+    learning_rate: float = Field(default=0.01, gt=0)
+    seed: int = Field(default=0, ge=0, lt=2**63)
 
     score: ScoreKind = "sum"
-    latent_share: float = Field(0.5, gt=0, lt=1)
-    holdout: float = Field(0.25, gt=0, le=0.5)
+    latent_share: float = Field(default=0.5, gt=0, lt=1)
+    holdout: float = Field(default=0.25, gt=0, le=0.5)
     false_alarm_rate: float = 0.01
     warning_rate: float | None = None
 

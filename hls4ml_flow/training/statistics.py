@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.signal import fftconvolve
+from scipy.sparse import coo_array
 
 from hls4ml_flow.records import Floats, Ints
 
@@ -10,9 +11,10 @@ _MOST_ROWS = 20_000
 
 def group_means(values: Floats, group: Ints, count: int) -> Floats:
     """Shape (count, columns). Zero for a group with no rows."""
-    sums = np.zeros((count, values.shape[1]))
-    np.add.at(sums, group, values)
-    return sums / np.maximum(np.bincount(group, minlength=count), 1)[:, None]
+    shares = 1 / np.bincount(group)[group]
+    return np.asarray(
+        coo_array((shares, (group, np.arange(len(group)))), (count, len(group))) @ values
+    )
 
 
 def correlation_time(series: Floats) -> float:

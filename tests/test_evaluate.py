@@ -1,0 +1,99 @@
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hls4ml_flow.models.machine import simulate, write_csv
+from rich.console import Console
+from training_data import fleet
+
+from hls4ml_flow.commands.build import build
+from hls4ml_flow.commands.evaluate import evaluate, print_evaluation
+from hls4ml_flow.commands.train import train
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.monitor.readings import Readings, Status
+from hls4ml_flow.training.metrics import measure
+
+pytest.importorskip("torch")
+
+NO_NETWORK = "No network, same preprocessing"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    root = tmp_path_factory.mktemp("evaluate")
+    write_csv(simulate(worn=0), root / "healthy.csv")
+    write_csv(simulate(6, seed=1), root / "labelled.csv")
+    roles = {"condition": ["mode", "temperature"], "unit": "machine"}
+    ignore = ["wear", "label", "rpm", "load"]
+    train(root / "healthy.csv", root / "model", **roles, ignore=ignore, steps=200)
+    build(root / "model", out=root / "build")
+    return root
+
+
+@pytest.fixture
+def without_torch(monkeypatch):
+    class Absent:
+        def find_spec(self, name, *_):
+            if name == "torch":
+                raise ModuleNotFoundError(name=name)
+
+    monkeypatch.setattr(sys, "meta_path", [Absent(), *sys.meta_path])
+    monkeypatch.delitem(sys.modules, "torch")
+    monkeypatch.delitem(sys.modules, "hls4ml_flow.training.learning")
+
+
+def printed(evaluation):
+    console = Console(record=True, width=200, markup=False)
+    print_evaluation(evaluation, console)
+    return console.export_text()
+
+
+def test_the_monitor_stands_beside_its_baselines(folder):
+    evaluation = evaluate(folder / "build", folder / "labelled.csv", label="label", wear="wear")
+    methods = evaluation.methods
+    assert len(methods) == 5 and not evaluation.unavailable
+    assert evaluation.unscored_rows == {"calibrating": 120}
+    assert evaluation.healthy_rows + evaluation.faulty_rows == 2400 - 120
+    assert methods["Fixed"].auc == pytest.approx(methods["Float"].auc, abs=0.002)
+    assert methods["Fixed"].detection > max(0.8, methods["Plain autoencoder"].detection)
+    assert methods["Fixed"].wear_correlation > 0.8
+    assert methods[NO_NETWORK].false_alarms.keys() == methods["Float"].false_alarms.keys()
+    assert all(word in printed(evaluation) for word in ("AUC", "mode=idle", "120 calibrating"))
+
+
+def test_without_torch_the_autoencoders_are_reported_missing(folder, without_torch):
+    evaluation = evaluate(folder / "build", folder / "labelled.csv", label="label")
+    assert list(evaluation.methods) == ["Float", "Fixed", NO_NETWORK]
+    assert "Plain autoencoder: not measured. This needs PyTorch" in printed(evaluation)
+
+
+def test_healthy_rows_alone_give_false_alarms_only(folder, without_torch):
+    figures = evaluate(folder / "build", folder / "healthy.csv", label="label").methods["Fixed"]
+    assert figures.detection is None and figures.auc is None
+    assert figures.worst_false_alarms < 0.03
+
+
+def test_rows_that_cannot_be_evaluated_are_refused(folder):
+    with pytest.raises(FlowError, match="--label"):
+        evaluate(folder / "build", folder / "labelled.csv")
+    with pytest.raises(FlowError, match=r"No row has a score \(10 calibrating\)"):
+        evaluate(folder / "build", fleet(["mode", "temperature"]).take(slice(10)))
+
+
+def test_figures_match_a_hand_calculation():
+    score = np.array([1, 2, 3, 4, 2.5, 9, np.inf, np.nan])
+    status = np.array([Status.OK] * 6 + [Status.SATURATED, Status.UNKNOWN_CONDITION])
+    blank = Readings(*np.zeros((9, 8)))
+    faulty = np.arange(8) >= 4
+    figures = measure(
+        replace(blank, score=score, status=status, alarm=score > 3.5),
+        healthy=~faulty,
+        faulty=faulty,
+        condition=np.array(list("aabbaaaa")),
+        machine=np.array([0, 0, 0, 0, 1, 1, 1, 1]),
+        wear=np.array([0, 1, 2, 3, 2, 1, 0, 0.0]),
+    )
+    assert (figures.detection, figures.alarms, figures.auc) == (0.5, 0.5, 10 / 16)
+    assert figures.false_alarms == {"a": 0, "b": 0.5}
+    assert figures.wear_correlation == pytest.approx(0)
