@@ -23,10 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"Error: {error}", file=sys.stderr)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        print(
-            f"Error: {where}{error.strerror or error}. Check the path, its permissions and free space.",
-            file=sys.stderr,
-        )
+        remedy = "Check the path, its permissions and the free space."
+        print(f"Error: {where}{error.strerror or error}. {remedy}", file=sys.stderr)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED

@@ -137,7 +137,7 @@ def find_compiler() -> Tool:
 
 
 def compiled(identity: Iterable[str | bytes], compile_in: Callable[[Path], Path]) -> Path:
-    """A cached program. `compile_in` makes it in a scratch folder, if no build had this identity."""
+    """A cached program, which `compile_in` makes in a scratch folder if this identity is new."""
     digest = hashlib.sha256()
     for part in identity:
         digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())

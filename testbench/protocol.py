@@ -1,4 +1,4 @@
-"""The monitor's interfaces: handshakes, broken frames, reset, registers, alarm and machine state."""
+"""The monitor's handshakes, broken frames, reset, registers, alarm and machine state."""
 
 from typing import Any
 

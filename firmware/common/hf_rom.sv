@@ -5,7 +5,7 @@ module hf_rom #(
     parameter int WIDTH = 8,
     parameter int DEPTH = 2,
     parameter FILE = "",
-    parameter logic [WIDTH-1:0] STORED = ~WIDTH'(0),
+    parameter logic [WIDTH-1:0] STORED = ~(WIDTH'(0)),
     parameter logic [WIDTH-1:0] CONSTANT = 0,
     localparam int ADDRESS_BITS = DEPTH > 1 ? $clog2(DEPTH) : 1
 ) (

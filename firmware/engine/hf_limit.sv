@@ -18,7 +18,7 @@ module hf_limit #(
   wire [OUT_BITS-1:0] high = {1'b0, {(OUT_BITS - 1) {1'b1}}} >> limit.spare_bits;
   wire [OUT_BITS-1:0] low_bits = in[OUT_BITS-1:0] & high;
   wire negative = in[IN_BITS-1];
-  wire overflows = |((in ^ {IN_BITS{negative}}) & ~IN_BITS'(high));
+  wire overflows = |((in ^ {IN_BITS{negative}}) & ~(IN_BITS'(high)));
   wire wrapped_sign = !limit.is_unsigned && |(in[OUT_BITS-1:0] & (high + 1'b1));
   wire sign = limit.wraps ? wrapped_sign : negative;
   wire [OUT_BITS-1:0] magnitude = overflows && !limit.wraps ? (negative ? '0 : high) : low_bits;

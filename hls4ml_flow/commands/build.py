@@ -180,9 +180,7 @@ def _trained(
 ) -> tuple[Monitor, Roles, Dataset]:
     trained, dataset = load_model_folder(folder)
     if given != Roles() or scaler is not None:
-        raise FlowError(
-            f"{folder} remembers its columns and its scaling. Leave out those options, or train again."
-        )
+        raise FlowError(f"{folder} remembers its columns and its scaling. Leave those options out.")
     roles = trained.roles.replace(features=dataset.feature_names, ignore=())
     return trained.monitor, roles, dataset if data is None else read_dataset(data, roles)
 

@@ -78,11 +78,11 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
         passed=not failures,
         failures=failures,
         hardware=record.hardware.replace(**timing),
-        conditions=conditions,
+        conditions=tuple(conditions),
         invalid_rows=int((exact.status == Status.INVALID).sum()),
         unknown_condition_rows=int((exact.status == Status.UNKNOWN_CONDITION).sum()),
         checks=checks,
-        edited_files=design.edited_files(),
+        edited_files=tuple(design.edited_files()),
         tools={"verilator": verilator.version}
         | {name: version(name) for name in ("hls4ml-flow", "hls4ml", "cocotb")},
     )

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from hls4ml_flow.records import Bools, Floats, Ints, Record
 
 GLITCH = 1024.0
-"""A conditioned value this large saturates: its row alarms, and stays out of the machine's state."""
+"""A conditioned value this large saturates: its row alarms, and changes no state."""
 
 
 class Tracked(NamedTuple):

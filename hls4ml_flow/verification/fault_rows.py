@@ -22,7 +22,7 @@ _FURTHEST = 1e8
 
 
 def fault_rows(monitor: Monitor, dataset: Dataset, exact: Readings, seed: int) -> Dataset:
-    """Faults in every regime, from half the threshold to far beyond it, and single-feature pushes."""
+    """Faults in every regime, from half the threshold to far beyond it, and single pushes."""
     front, regimes = monitor.front, monitor.front.regimes
     inputs, features = front.prepare(dataset).inputs, len(front.features)
     count = int(np.clip(_FAULTS // len(regimes.names), _FEWEST, _MOST))

@@ -46,13 +46,13 @@ class Report(Document):
     tolerance: float
     precision: Precision
     hardware: Hardware
-    conditions: list[ConditionReport] = []
+    conditions: tuple[ConditionReport, ...] = ()
     invalid_rows: int = 0
     unknown_condition_rows: int = 0
-    checks: dict[str, str | None] = {}
+    checks: dict[str, str | None]
     """The checks that belong to no condition, each with its failure or null."""
-    edited_files: list[str] = []
-    tools: dict[str, str] = {}
+    edited_files: tuple[str, ...] = ()
+    tools: dict[str, str]
 
     @classmethod
     def unverified(cls, record: DesignRecord) -> "Report":
@@ -65,6 +65,7 @@ class Report(Document):
             precision=record.precision,
             hardware=record.hardware,
             checks={"verified": failure},
+            tools={},
         )
 
     def write(self, folder: Path) -> None:

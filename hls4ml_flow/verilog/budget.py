@@ -42,6 +42,7 @@ def choose_schedule(
     if found := scheduler.smallest(most, lambda shape, engine: engine + overhead(shape) <= cycles):
         return found
     raise FlowError(
-        f"No engine of up to {most} multipliers scores a row in {cycles} cycles; the quickest takes "
-        f"{scheduler.quickest(most, overhead)}. Allow more time, or raise --multipliers or --clock."
+        f"No engine of up to {most} multipliers scores a row in {cycles} cycles; the quickest "
+        f"takes {scheduler.quickest(most, overhead)}. Allow more time, or raise --multipliers or "
+        "--clock."
     )

@@ -26,7 +26,7 @@ class Program:
 
     @property
     def weight_bits(self) -> int:
-        """Everything that is stored for the network: weights, biases, shifts, tables and program."""
+        """All that is stored for the network: weights, biases, shifts, tables and program."""
         return sum(image.bits.size for image in self.images.values())
 
 

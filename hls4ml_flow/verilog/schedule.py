@@ -34,7 +34,7 @@ class Shape(Record):
 
     @property
     def relative_area(self) -> int:
-        """In units of one multiplier with its adder. A way has shifters and multipliers of its own."""
+        """In multipliers with their adders. A way has shifters and multipliers of its own."""
         return self.multipliers + self.lanes + 10 * self.ways + 20
 
 

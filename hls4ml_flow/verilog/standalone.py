@@ -48,8 +48,8 @@ class Standalone:
             folder,
             name,
             f"A beat holds {ways} signed {lane_bits}-bit values, the first in its low bits.\n"
-            f"// A row is {lowered.input.size} inputs with {lowered.input_format.fraction} fraction "
-            f"bits, and gives {output.size} outputs with {output.fraction}.",
+            f"// A row is {lowered.input.size} inputs with {lowered.input_format.fraction} "
+            f"fraction bits, and gives {output.size} outputs with {output.fraction}.",
             stream_ports("s_axis", {"tdata": beat_bits})
             + stream_ports("m_axis", {"tdata": beat_bits, "tlast": 1}),
             nets,

@@ -1,0 +1,78 @@
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hls4ml_flow.models import machine
+from hls4ml_flow.models.dense import save_onnx
+
+from hls4ml_flow import build, train
+from hls4ml_flow.cli import main
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of third-party data and models."""
+    if "HLS4ML_FLOW_SHARED" not in os.environ:
+        pytest.skip("HLS4ML_FLOW_SHARED does not name the folder of third-party data and models")
+    return Path(os.environ["HLS4ML_FLOW_SHARED"])
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command, and returns its exit status and all that it printed."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """A folder with `model.onnx`, a 6-7-6 autoencoder, and `rows.csv`, healthy in two modes.
+
+    The rows lie near a plane. Hidden units 0 to 3 reconstruct it, 4 and 5 add a little, and unit 6
+    is idle unless the first feature is far too high.
+    """
+    folder, rng = tmp_path_factory.mktemp("small"), np.random.default_rng(0)
+    plane = np.linalg.qr(rng.normal(size=(6, 2)))[0]
+    mode = np.arange(1200) // 50 % 2
+    rows = (rng.normal(size=(1200, 2)) * 0.3 + mode[:, None]) @ plane.T
+    rows += rng.normal(0, 0.1, rows.shape)
+    encoder = np.column_stack([plane, -plane, rng.normal(0, 0.3, (6, 2)), np.eye(6)[0]])
+    decoder = np.vstack([plane.T, -plane.T, rng.normal(0, 0.03, (2, 6)), np.eye(6)[1]])
+    bias = np.r_[np.zeros(6), -rows[:, 0].max() - 0.05]
+    save_onnx([(encoder, bias, "Relu"), (decoder, np.zeros(6), None)], folder / "model.onnx")
+    columns = {f"f{i}": column for i, column in enumerate(rows.T)}
+    machine.write_csv({**columns, "mode": np.array(["slow", "fast"])[mode]}, folder / "rows.csv")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_original(small):
+    options = {"data": small / "rows.csv", "condition": "mode", "multipliers": 8}
+    return build(small / "model.onnx", small / "build", **options).folder
+
+
+@pytest.fixture
+def small_build(small_original, tmp_path):
+    """A build of `small` that a test may change, moved to a path with a space."""
+    return shutil.copytree(small_original, tmp_path / "my build")
+
+
+@pytest.fixture(scope="session")
+def fleet():
+    return machine.simulate(machines=8, rows=200)
+
+
+@pytest.fixture(scope="session")
+def fleet_model(fleet, tmp_path_factory):
+    """Regimes, slopes, baselines and smoothing, trained on simulated machines."""
+    folder = tmp_path_factory.mktemp("fleet") / "model"
+    roles = {"features": machine.FEATURES, "condition": ["mode", "rpm", "load", "temperature"]}
+    train(fleet, folder, **roles, unit="machine", label="label", steps=300)
+    return folder

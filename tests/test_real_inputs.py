@@ -1,0 +1,34 @@
+"""Third-party data and models, which the repository does not hold."""
+
+import numpy as np
+from test_score import assert_pushes_alarm
+
+from hls4ml_flow import build, train, verify
+from hls4ml_flow.training.options import PLAIN
+
+SENSORS = [f"c{5 + number}" for number in (2, 3, 4, 7, 8, 9, 11, 12, 13, 14, 15, 17, 20, 21)]
+SETTINGS = ["c3", "c4", "c5"]
+
+
+def test_a_plain_autoencoder_passes_on_all_of_fd002(shared, tmp_path):
+    published = shared / "data" / "cmapss" / "train_FD002.txt.gz"
+    table = np.loadtxt(published)
+    engine, cycle = table[:, :2].T.astype(int)
+    is_healthy = (cycle <= 60) & (np.bincount(engine)[engine] - cycle > 125)
+    healthy = {name: table[is_healthy, int(name[1:]) - 1] for name in SENSORS + SETTINGS}
+    train(healthy, tmp_path / "model", features=SENSORS, condition=SETTINGS, **PLAIN)
+    folder = build(tmp_path / "model", tmp_path / "build").folder
+    report = verify(folder, published)
+    assert report.passed, report.failures
+    assert len(report.conditions) == 6
+    assert sum(condition.rows for condition in report.conditions) == 53_759
+    some = {name: column[:30] for name, column in healthy.items()}
+    assert_pushes_alarm(folder, some, SENSORS, {name: healthy[name].std() for name in SENSORS})
+
+
+def test_a_published_onnx_export_passes(shared, tmp_path):
+    synthetic = np.random.default_rng(0).normal(size=(1000, 10))
+    report = verify(
+        build(shared / "models" / "edge_dense_ae.onnx", tmp_path, data=synthetic).folder
+    )
+    assert report.passed, report.failures
