@@ -1,0 +1,190 @@
+"""The boards, one TOML file each, and whether a design's needs fit one."""
+
+import os
+import re
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.records import Record
+from hls4ml_flow.sources import FIRMWARE
+
+SEARCH_PATH = "HLS4ML_FLOW_BOARDS"
+"""The environment variable that lists folders of the user's own board files."""
+
+# These reach Tcl, constraints, paths and command lines, so they can hold no syntax.
+_WORD = r"[A-Za-z0-9][A-Za-z0-9_.:-]*"
+Word = Annotated[str, Field(pattern=f"^{_WORD}$")]
+Megahertz = Annotated[float, Field(ge=1, le=2000)]
+
+
+class Family(NamedTuple):
+    dsp_bits: tuple[int, int]
+    ram_shapes: tuple[tuple[int, int], ...]
+    """The widths and depths that one RAM block can take, with a write port and a read port."""
+    lut_ram_depth: int
+    """A memory no deeper than this takes no RAM block."""
+    uses_vivado: bool
+
+
+_RAM_18K = ((36, 512), (18, 1024), (9, 2048), (4, 4096), (2, 8192), (1, 16384))
+FAMILIES = {
+    "ice40": Family((16, 16), ((16, 256), (8, 512), (4, 1024), (2, 2048)), 2, False),
+    "ecp5": Family((18, 18), _RAM_18K, 64, False),
+    "xc7": Family((25, 18), _RAM_18K, 128, True),
+    "xcup": Family((27, 18), _RAM_18K, 128, True),
+}
+
+
+class Multipliers(NamedTuple):
+    """Signed multipliers of one size."""
+
+    number: int
+    a_bits: int
+    b_bits: int
+
+
+class Memory(NamedTuple):
+    width: int
+    depth: int
+
+
+class Needs(NamedTuple):
+    multipliers: Sequence[Multipliers] = ()
+    memory_bits: int = 0
+    """Of memories whose shapes are not known yet. They are taken to fill their blocks."""
+    memories: Sequence[Memory] = ()
+    luts: int = 0
+
+
+class Pins(Record):
+    """Of a board that talks through a UART."""
+
+    oscillator_mhz: Megahertz
+    clock: Word
+    rx: Word
+    """The FPGA's input."""
+    tx: Word
+    alarm_led: Word
+    healthy_led: Word
+    leds_active_low: bool = False
+    button: Word | None = None
+    """Resets the design while it is low."""
+    io_standard: Word = "LVCMOS33"
+    baud: int = Field(115200, ge=300)
+
+
+class Processor(Record):
+    """Of a board whose processor feeds the IP by DMA."""
+
+    kind: Literal["zynq", "zynqmp"]
+    board_part: Word
+    """Without its version: the newest that Vivado has is used."""
+
+
+class Board(Record):
+    format: Literal[1]
+    name: Word
+    title: str = Field(pattern=r"^[\w .+()-]+$")
+    family: Literal["ice40", "ecp5", "xc7", "xcup"]
+    part: Word
+    package: Word | None = None
+    speed: int | None = None
+    luts: int = Field(gt=0)
+    dsps: int = Field(ge=0)
+    ram_blocks: int = Field(ge=0)
+    """Of 4 kbit on iCE40, and otherwise of 18 kbit."""
+    clock_mhz: Megahertz
+    """What the design runs at, unless it was built with `--clock`."""
+    pins: Pins | None = None
+    processor: Processor | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (self.pins is None) == (self.processor is None):
+            raise ValueError("give either [pins] or [processor]")
+        if not self.uses_vivado and not (self.pins and self.package):
+            raise ValueError(f"{self.family} needs a package and [pins]")
+        return self
+
+    @property
+    def uses_vivado(self) -> bool:
+        return FAMILIES[self.family].uses_vivado
+
+    def dsps_for(self, needs: Needs) -> int:
+        wide, narrow = FAMILIES[self.family].dsp_bits
+
+        def pieces(bits: int, port: int) -> int:
+            return max(1, -(-(bits - 1) // port))  # One bit left over takes an adder, not a block.
+
+        return sum(
+            number * pieces(max(a, b), wide) * pieces(min(a, b), narrow)
+            for number, a, b in needs.multipliers
+        )
+
+    def ram_blocks_for(self, needs: Needs) -> int:
+        family = FAMILIES[self.family]
+        block_bits = max(width * depth for width, depth in family.ram_shapes)
+        return -(-needs.memory_bits // block_bits) + sum(
+            min(-(-memory.width // w) * -(-memory.depth // d) for w, d in family.ram_shapes)
+            for memory in needs.memories
+            if memory.depth > family.lut_ram_depth
+        )
+
+    def shortfalls(self, needs: Needs) -> list[str]:
+        """Such as `12 DSP blocks of 8`, for each resource that is estimated to run out."""
+        resources = (
+            ("DSP blocks", self.dsps_for(needs), self.dsps),
+            ("RAM blocks", self.ram_blocks_for(needs), self.ram_blocks),
+            ("LUTs", needs.luts, self.luts),
+        )
+        return [f"{used:,} {what} of {has:,}" for what, used, has in resources if used > has]
+
+    def fits(self, needs: Needs) -> bool:
+        return not self.shortfalls(needs)
+
+
+def boards() -> list[Board]:
+    """Smallest first. A user's file replaces a built-in one of the same name."""
+    return sorted(map(_load, _files().values()), key=lambda board: (board.luts, board.name))
+
+
+def find_board(name: str | Path) -> Board:
+    """By name, or from the path of a board file."""
+    if str(name).endswith(".toml"):
+        return _load(Path(name))
+    files = _files()
+    if (path := files.get(str(name))) is None:
+        raise FlowError(
+            f"There is no board {str(name)!r}. Choose one of {', '.join(sorted(files))}, or give "
+            "the path of a board file."
+        )
+    return _load(path)
+
+
+def _files() -> dict[str, Path]:
+    own = filter(None, os.environ.get(SEARCH_PATH, "").split(os.pathsep))
+    folders = [FIRMWARE / "boards", *map(Path, own)]
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+
+
+def _load(path: Path) -> Board:
+    if not re.fullmatch(_WORD, path.stem):
+        raise FlowError(f"{path} names its board. Use only letters, digits and hyphens in it.")
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return Board.model_validate({**content, "name": path.stem})
+    except OSError as error:
+        raise FlowError(f"Cannot read {path} ({error.strerror}). Check its name.") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise FlowError(f"{path} is not valid TOML: {error}. Correct it.") from error
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"])) or "the board"
+        raise FlowError(
+            f"In {path}, {where}: {problem['msg']}. docs/boards.md describes board files."
+        ) from error
