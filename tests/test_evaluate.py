@@ -16,7 +16,7 @@ from hls4ml_flow.training.metrics import measure
 
 pytest.importorskip("torch")
 
-NO_NETWORK = "No network, same preprocessing"
+NO_NETWORK = "No network, same inputs"
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,7 @@ def test_the_monitor_stands_beside_its_baselines(folder):
     assert evaluation.unscored_rows == {"calibrating": 120}
     assert evaluation.healthy_rows + evaluation.faulty_rows == 2400 - 120
     assert methods["Fixed"].auc == pytest.approx(methods["Float"].auc, abs=0.002)
-    assert methods["Fixed"].detection > max(0.8, methods["Plain autoencoder"].detection)
+    assert methods["Fixed"].detection > max(0.8, methods["Plain AE"].detection)
     assert methods["Fixed"].wear_correlation > 0.8
     assert methods[NO_NETWORK].false_alarms.keys() == methods["Float"].false_alarms.keys()
     assert all(word in printed(evaluation) for word in ("AUC", "mode=idle", "120 calibrating"))
@@ -65,7 +65,7 @@ def test_the_monitor_stands_beside_its_baselines(folder):
 def test_without_torch_the_autoencoders_are_reported_missing(folder, without_torch):
     evaluation = evaluate(folder / "build", folder / "labelled.csv", label="label")
     assert list(evaluation.methods) == ["Float", "Fixed", NO_NETWORK]
-    assert "Plain autoencoder: not measured. This needs PyTorch" in printed(evaluation)
+    assert "Plain AE: not measured. This needs PyTorch" in printed(evaluation)
 
 
 def test_healthy_rows_alone_give_false_alarms_only(folder, without_torch):

@@ -76,11 +76,9 @@ def evaluate(
     unavailable = {}
     rows, front = design.rows(), monitor.front
     baselines: dict[str, Callable[[], Monitor]] = {
-        "Plain autoencoder": lambda: plain_monitor(rows, options),
-        "Plain autoencoder, same preprocessing": lambda: reconstruction_monitor(
-            front, rows, options
-        ),
-        "No network, same preprocessing": lambda: no_network_monitor(front, rows, options),
+        "Plain AE": lambda: plain_monitor(rows, options),
+        "Plain AE, same inputs": lambda: reconstruction_monitor(front, rows, options),
+        "No network, same inputs": lambda: no_network_monitor(front, rows, options),
     }
     for name, fitted in baselines.items():
         try:
@@ -107,7 +105,7 @@ def print_evaluation(evaluation: Evaluation, console: Console | None = None) -> 
     )
     table.add_column("", overflow="fold")
     for name in evaluation.methods:
-        table.add_column(name, justify="right", overflow="fold")
+        table.add_column(name, justify="right", max_width=8)
 
     def add(title: str, values: list[float | None], style: str = ".1%") -> None:
         table.add_row(title, *("-" if value is None else format(value, style) for value in values))
