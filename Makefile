@@ -83,5 +83,5 @@ lint: $(VENV)/dev $(DEMO)/ip/design.json
 		lint(Path('$(DEMO)/ip/rtl'), 'health_monitor'); print('Verilator lint is clean')"
 
 bench: $(VENV)/torch
-	$(BIN)/python benchmarks/hardware.py
-	$(BIN)/python benchmarks/detection.py
+	$(BIN)/python -m benchmarks.hardware
+	$(BIN)/python -m benchmarks.detection

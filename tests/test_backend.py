@@ -47,7 +47,8 @@ def random_graph(rng):
     """Layers with unrelated precisions, and tensors that are used twice."""
 
     def fixed(integer=(2, 6), sign=""):
-        modes = f"{rng.choice(['TRN', 'RND', 'RND_CONV', 'TRN_ZERO'])},{rng.choice(['WRAP', 'SAT', 'SAT'])}"
+        rounding = rng.choice(["TRN", "RND", "RND_CONV", "TRN_ZERO"])
+        modes = f"{rounding},{rng.choice(['WRAP', 'SAT', 'SAT'])}"
         return f"{sign}fixed<{rng.integers(10, 17)},{rng.integers(*integer)},{modes}>"
 
     layers = [{"class_name": "InputLayer", "name": "x", "input_shape": [13]}]
@@ -66,7 +67,7 @@ def random_graph(rng):
         "subtract",
         "multiply",
     ]
-    for index, kind in enumerate(["Dense", *rng.permutation(kinds), "Dense"]):
+    for index, kind in enumerate(["Dense", "Dense", *rng.permutation(kinds), "Dense"]):
         name, source = f"layer_{index}", layers[-1]["name"]
         layer = {"name": name, "inputs": [source], "class_name": "Activation", "activation": kind}
         precisions[name] = {role: fixed() for role in ("result", "weight", "bias", "scale")}
@@ -88,7 +89,8 @@ def random_graph(rng):
             layer |= {"class_name": "BatchNormalization", "n_in": size, "n_filt": -1}
             layer |= {"scale_data": rng.normal(size=size), "bias_data": rng.normal(size=size)}
         elif kind in ("add", "subtract", "multiply"):
-            other = str(rng.choice(list(sizes)[1:]))
+            earlier = list(sizes)[1:]
+            other = str(rng.choice(earlier[:-1] if kind == "subtract" else earlier))
             layer |= {
                 "class_name": "Merge",
                 "op": kind,

@@ -13,7 +13,7 @@ from training_data import fitted, fleet, noise, table
 from hls4ml_flow.commands.train import load_model_folder, train
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.readings import Status
-from hls4ml_flow.training.interpolation import BETWEEN
+from hls4ml_flow.monitor.regimes import BETWEEN
 from hls4ml_flow.training.options import Options
 
 pytest.importorskip("torch")

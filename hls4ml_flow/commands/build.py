@@ -92,12 +92,17 @@ def build(
     roles = roles_from(features, ignore, condition, unit, label)
     monitor: Monitor | None = None
     if isinstance(model, str | Path) and Path(model).is_dir():
-        monitor, roles, dataset = _trained(Path(model), data, roles, scaler)
+        if roles != Roles() or scaler is not None or false_alarm_rate is not None:
+            raise FlowError(
+                f"{model} remembers its columns, scaling and false-alarm rate. Leave those options "
+                "out, or give them to `train`."
+            )
+        monitor, roles, dataset = _trained(Path(model), data)
         front, network = monitor.front, monitor.network
     else:
         front, network, dataset = _imported(model, data, roles, scaler)
     roles = roles.replace(features=front.features, ignore=())
-    if monitor is None or threshold is not None or false_alarm_rate is not None:
+    if monitor is None or threshold is not None:
         wanted = 0.01 if false_alarm_rate is None else false_alarm_rate
         monitor = calibrate(front, network, dataset, false_alarm_rate=wanted, threshold=threshold)
     monitor = monitor.replace(debounce=settling)
@@ -175,12 +180,8 @@ def _debounce(text: str) -> Debounce:
     return Debounce(needed=int(match[1]), window=int(match[2]))
 
 
-def _trained(
-    folder: Path, data: Source | None, given: Roles, scaler: Scaler | None
-) -> tuple[Monitor, Roles, Dataset]:
+def _trained(folder: Path, data: Source | None) -> tuple[Monitor, Roles, Dataset]:
     trained, dataset = load_model_folder(folder)
-    if given != Roles() or scaler is not None:
-        raise FlowError(f"{folder} remembers its columns and its scaling. Leave those options out.")
     roles = trained.roles.replace(features=dataset.feature_names, ignore=())
     return trained.monitor, roles, dataset if data is None else read_dataset(data, roles)
 

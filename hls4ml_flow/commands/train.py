@@ -9,9 +9,9 @@ from hls4ml_flow.console import say
 from hls4ml_flow.data.dataset import Dataset, roles_from
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.errors import FlowError
+from hls4ml_flow.monitor.regimes import BETWEEN
 from hls4ml_flow.training.fitting import fit
 from hls4ml_flow.training.folder import TrainedModel, load_model_folder, save_model_folder
-from hls4ml_flow.training.interpolation import BETWEEN
 from hls4ml_flow.training.options import ConditioningKind, Likelihood, ModelKind, Options, ScoreKind
 
 __all__ = ["TrainedModel", "load_model_folder", "train"]

@@ -15,14 +15,12 @@ from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.monitor.conditioning import Conditioning
 from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
 from hls4ml_flow.monitor.readings import Readings, Status
-from hls4ml_flow.monitor.regimes import MAX_REGIMES, Regimes
+from hls4ml_flow.monitor.regimes import BETWEEN, MAX_REGIMES, Regimes
 from hls4ml_flow.records import Floats
 from hls4ml_flow.training.regimes import unique_names
 from hls4ml_flow.training.statistics import group_means
 from hls4ml_flow.training.thresholds import HealthyScores
 
-BETWEEN = "between "
-"""The start of an interpolated regime's name."""
 _SHORTEST_CHAIN = 4
 _LARGEST_ERROR = 3.0
 """The root mean square error of a prediction, in healthy standard deviations."""
