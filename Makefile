@@ -9,13 +9,14 @@ MODEL_DIR ?= build/model
 MODEL ?= $(MODEL_DIR)
 SCORES ?= build/scores.csv
 ARGS ?=
+BOARD ?=
 
 BIN := $(VENV)/bin
 FLOW := $(BIN)/hls4ml-flow
 DEMO := build/demo
-need = $(if $($(1)),"$($(1))",$(error Give $(1)=..., as in `make $@ $(1)=rows.csv`))
+need = $(if $($(1)),"$($(1))",$(error Give $(1)=..., as in `make $@ $(1)=$(if $(filter PORT,$(1)),/dev/ttyUSB1,rows.csv)`))
 
-.PHONY: help demo train build verify score evaluate doctor test lint bench
+.PHONY: help demo train build verify score evaluate prepared ip project bitstream monitor doctor test lint bench
 
 help:
 	@echo "make demo                             train, build and verify on a simulated machine"
@@ -24,6 +25,11 @@ help:
 	@echo "make verify [DATA=...]                simulate DIR under the gate"
 	@echo "make score DATA=... [SCORES=...]      score rows with DIR"
 	@echo "make evaluate DATA=...                measure detection with DIR"
+	@echo "make ip [MODEL=...] [DATA=...]        package DIR as Vivado IP, building it first if given these"
+	@echo "make project BOARD=...                write the board's project for DIR"
+	@echo "make bitstream BOARD=...              run that project to a bitstream"
+	@echo "make monitor PORT=... [DATA=...]      show live scores from a board"
+	@echo "                                      With no build in DIR, these four use the demo."
 	@echo "make doctor | test | lint | bench"
 	@echo "DIR is $(DIR) unless given. ARGS=\"...\" passes further options."
 
@@ -40,9 +46,11 @@ $(VENV)/dev: $(VENV)/torch
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@
 
-$(DEMO)/ip/design.json: $(VENV)/torch FORCE
+$(DEMO)/model/model.json: $(VENV)/torch FORCE
 	$(BIN)/python -m hls4ml_flow.models.machine $(DEMO)/simulated.csv
 	$(FLOW) train $(DEMO)/simulated.csv --config models/demo.toml --out $(DEMO)/model
+
+$(DEMO)/ip/design.json: $(DEMO)/model/model.json
 	$(FLOW) build $(DEMO)/model --config models/demo.toml --out $(DEMO)/ip
 
 FORCE:
@@ -54,7 +62,7 @@ train: $(VENV)/torch
 	$(FLOW) train $(call need,DATA) --out "$(MODEL_DIR)" $(ARGS)
 
 build: $(VENV)/base
-	$(FLOW) build "$(MODEL)" $(if $(DATA),--data "$(DATA)") --out "$(DIR)" $(ARGS)
+	$(FLOW) build "$(MODEL)" $(if $(DATA),--data "$(DATA)") $(ON_BOARD) --out "$(DIR)" $(ARGS)
 
 verify: $(VENV)/base
 	$(FLOW) verify "$(DIR)" $(if $(DATA),--data "$(DATA)") $(ARGS)
@@ -64,6 +72,35 @@ score: $(VENV)/base
 
 evaluate: $(VENV)/torch
 	$(FLOW) evaluate "$(DIR)" $(call need,DATA) $(ARGS)
+
+# The board targets act on DIR. They build it first if MODEL or DATA is given, and they use the
+# demo, sized for BOARD, if nothing at all is named or built.
+given = $(filter-out undefined file,$(foreach name,$(1),$(origin $(name))))
+USES_DEMO := $(if $(call given,DIR MODEL)$(wildcard $(DIR)/design.json),,yes)
+ON_BOARD = $(if $(BOARD),--board "$(BOARD)")
+DEMO_BUILD = $(DEMO)/$(or $(basename $(notdir $(lastword $(BOARD)))),ip)
+ifneq ($(call given,MODEL DATA),)
+TARGET = $(DIR)
+prepared: build
+else ifdef USES_DEMO
+TARGET = $(DEMO_BUILD)
+prepared: $(DEMO)/model/model.json
+	$(FLOW) build $(DEMO)/model --config models/demo.toml $(ON_BOARD) --out "$(TARGET)" $(ARGS)
+else
+TARGET = $(DIR)
+prepared: $(VENV)/base
+BOARD_ARGS = $(ARGS)
+endif
+
+ip: prepared
+	$(FLOW) ip "$(TARGET)"
+
+project bitstream: prepared
+	$(FLOW) $@ "$(TARGET)" $(ON_BOARD) $(BOARD_ARGS)
+
+monitor: $(VENV)/base
+	$(FLOW) monitor "$(if $(USES_DEMO),$(DEMO_BUILD),$(DIR))" $(call need,PORT) \
+		$(if $(DATA),--data "$(DATA)") $(ARGS)
 
 doctor: $(VENV)/base
 	$(FLOW) doctor

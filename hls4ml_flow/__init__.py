@@ -6,14 +6,30 @@ from typing import TYPE_CHECKING, Any
 from hls4ml_flow.errors import FlowError
 
 if TYPE_CHECKING:
+    from hls4ml_flow.commands.bitstream import bitstream
     from hls4ml_flow.commands.build import build
     from hls4ml_flow.commands.doctor import doctor
     from hls4ml_flow.commands.evaluate import evaluate
+    from hls4ml_flow.commands.ip import ip
+    from hls4ml_flow.commands.project import project
     from hls4ml_flow.commands.score import score
     from hls4ml_flow.commands.train import train
     from hls4ml_flow.commands.verify import verify
+    from hls4ml_flow.commands.watch import watch
 
-__all__ = ["FlowError", "build", "doctor", "evaluate", "score", "train", "verify"]
+__all__ = [
+    "FlowError",
+    "bitstream",
+    "build",
+    "doctor",
+    "evaluate",
+    "ip",
+    "project",
+    "score",
+    "train",
+    "verify",
+    "watch",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -87,7 +87,10 @@ _BUILD = [
     _option("--multipliers", "N", "the most that the network may use", int),
     _option("--latency", "TIME", "the smallest engine this quick: 3us, or cycles"),
     _option("--rate", "HZ", "the smallest engine that takes this many rows a second", float),
+    _option("--board", "BOARD", "size the design to fit this board: a name, or a .toml file"),
     _option("--clock", "MHZ", "the clock that times refer to", float),
+    _option("--like", "DIR", "make an update for the hardware of this deployed build"),
+    _option("--spare-bits", "N", "widen the hardware, to leave room for later updates", int),
     _option("--tolerance", "SHARE", "the score error that the gate allows", float),
     _option("--max-bits", "N", "the widest values and weights", int),
     _option("--debounce", "N/M", "alarm on N of the last M rows"),
@@ -95,6 +98,21 @@ _BUILD = [
     _option("--machines", "N", "that one IP serves", int),
     _option("--name", "NAME", "the top module is NAME_monitor"),
     _SEED,
+]
+_ON_BOARD = [
+    _FOLDER,
+    _option("--board", "BOARD", "a name, or a .toml file; by default the build's own"),
+    _option("--clock", "MHZ", "in place of the build's or the board's", float),
+]
+_MONITOR = [
+    _FOLDER,
+    _option("port", "PORT", "the board's serial port, such as /dev/ttyUSB1"),
+    _option("--data", "DATA", "rows to send; without them, watch the board's state", nargs="+"),
+    _switch("--learn", "begin each machine's baseline with its first row"),
+    _switch("--update", "first load this build's model into the board"),
+    _option("--rate", "HZ", "rows to send, or looks to take, each second", float),
+    _option("--count", "N", "stop after this many", int),
+    _option("--baud", "N", "if the board's file changes it", int),
 ]
 COMMANDS = {
     "train": ("train an autoencoder on healthy rows", _TRAIN),
@@ -116,15 +134,21 @@ COMMANDS = {
         "measure detection on labelled rows, beside simpler methods",
         [_FOLDER, _DATA, _ROLES[-1], _option("--wear", "COL", "rises with wear"), _RATE, _SEED],
     ),
+    "ip": ("package a build's RTL as Vivado IP again, after an edit", [_FOLDER]),
+    "project": ("write a board's project, without running it", _ON_BOARD),
+    "bitstream": ("write a board's project, and run it to a bitstream", _ON_BOARD),
+    "monitor": ("show live scores from a board on a serial port", _MONITOR),
     "doctor": ("check the tools, and install those that are missing", []),
 }
+FUNCTIONS = {"monitor": "watch"}
+"""Where a command's function has another name. `hls4ml_flow.monitor` is a package."""
 
 
 def parser() -> ArgumentParser:
     root = ArgumentParser(
         prog="hls4ml-flow",
         description="Turn a machine-health autoencoder into verified FPGA IP.",
-        epilog="Exit status: 0 done, 1 the gate failed, 2 bad input or a missing tool.",
+        epilog="Exit status: 0 done, 1 the gate or timing failed, 2 bad input or a missing tool.",
     )
     root.add_argument("--version", action="store_true", default=SUPPRESS, help="show the version")
     commands = root.add_subparsers(dest="command", metavar="COMMAND")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import hls4ml_flow
-from hls4ml_flow.arguments import COMMANDS, parser
+from hls4ml_flow.arguments import COMMANDS, FUNCTIONS, parser
 from hls4ml_flow.errors import FlowError
 
 GATE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -44,7 +44,7 @@ def _run(argv: list[str]) -> int:
         root.print_help()
         return BAD_INPUT
     options.pop("config", None)
-    return _show(command, getattr(hls4ml_flow, command)(**options), options)
+    return _show(command, getattr(hls4ml_flow, FUNCTIONS.get(command, command))(**options), options)
 
 
 def _show(command: str, result: Any, options: dict[str, Any]) -> int:
@@ -62,9 +62,11 @@ def _show(command: str, result: Any, options: dict[str, Any]) -> int:
             f"Wrote {options['out']}: {rows:,} rows, of which {healthy.sum():,} are healthy, "
             f"{alarms:,} alarm and {rows - healthy.sum() - alarms:,} have another status."
         )
+    elif command == "bitstream":
+        return 0 if result is None or result.met_timing else GATE_FAILED
     elif command == "doctor":
         for name, found, required, detail in result:
-            print(f"{'ok' if found else 'MISSING' if required else 'absent':8}{name:14}{detail}")
+            print(f"{'ok' if found else 'MISSING' if required else 'absent':8}{name:22}{detail}")
         return BAD_INPUT if any(f.required and not f.found for f in result) else 0
     return 0
 

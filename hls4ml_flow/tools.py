@@ -6,12 +6,14 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from threading import Event, Thread
 
@@ -68,6 +70,7 @@ def run(
     command: Sequence[str | Path],
     cwd: Path | None = None,
     environment: Mapping[str, str] | None = None,
+    name: str | None = None,
 ) -> str:
     """Run a program to its end, and return all that it printed."""
     result = subprocess.run(
@@ -85,7 +88,10 @@ def run(
         errors = [line for line in lines if "error" in line.lower()][:5] or lines[-5:]
         raise ToolFailure(
             "\n  ".join(
-                [f"{Path(command[0]).name} failed with status {result.returncode}:", *errors]
+                [
+                    f"{name or Path(command[0]).name} failed with status {result.returncode}:",
+                    *errors,
+                ]
             )
         )
     return result.stdout
@@ -126,6 +132,16 @@ def find_tool(name: str) -> Tool:
             _install(name, [f"{name}={requirement.pinned}", *requirement.companions], prefix)
             complete.touch()
     return Tool(prefix / "bin" / name, requirement.pinned)
+
+
+def run_yowasp(program: str, *arguments: str, cwd: Path) -> str:
+    """Run a WebAssembly tool from PyPI. Give it paths relative to `cwd`, as it has its own /tmp."""
+    scripts = metadata.entry_points(group="console_scripts", name=f"yowasp-{program}")
+    if not scripts:
+        raise FlowError(f"yowasp-{program} is missing. Reinstall hls4ml-flow.")
+    script = next(iter(scripts))
+    call = f"import {script.module}; {script.module}.{script.attr}()"
+    return run([sys.executable, "-I", "-c", call, *arguments], cwd, name=program)
 
 
 def find_compiler() -> Tool:

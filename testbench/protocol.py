@@ -17,6 +17,9 @@ from hls4ml_flow.testbench.harness import (
 
 MISSING = 2**31
 LEARN, READ, WRITE, RESUME, FORGET = range(1, 6)
+TESTING = 6
+MOST_SELF_TEST_CYCLES = 30_000
+"""Python runs on every clock here, so a longer self-test is left to the hardware."""
 FIRST_OK = next(i for i, result in enumerate(CASE.results) if Result(*result).status == OK)
 OK_ROW = CASE.rows[FIRST_OK]
 
@@ -161,6 +164,18 @@ async def watchdog_flags_silence(dut: Any) -> None:
     assert not await harness.read("state.silent"), "still silent after a row"
 
 
+@cocotb.test(skip=CASE.self_test_cycles > MOST_SELF_TEST_CYCLES)
+async def self_test_passes_and_leaves_no_trace(dut: Any) -> None:
+    harness = await started(dut, 11)
+    assert await harness.read("hardware.id") == CASE.hardware_id, "hardware is wrong"
+    await harness.write("action", code=2)
+    for _ in range(CASE.self_test_cycles // 100 + 2):
+        if await harness.read("model.state") == TESTING:
+            await ClockCycles(dut.aclk, 100)
+    assert await harness.read("model.tested"), "the self-test did not pass"
+    assert (await harness.score(OK_ROW)).score == CASE.results[FIRST_OK][0], "it left a trace"
+
+
 @cocotb.test(skip=not CASE.columns)
 async def unknown_condition_is_not_scored(dut: Any) -> None:
     harness = await started(dut, 9)
@@ -212,3 +227,16 @@ async def machine_state_is_saved_and_restored(dut: Any) -> None:
     await command(harness, FORGET, slot=slot)
     assert (await harness.score(last_row)).status == CALIBRATING, "forget is ignored"
     assert (await harness.score([CASE.slots, *last_row[1:]])).status == INVALID, "no such slot"
+
+
+@cocotb.test()
+async def an_unfinished_load_makes_rows_invalid(dut: Any) -> None:
+    """Last of all, since reset does not bring the model back."""
+    harness = await started(dut, 12)
+    harness.disturb_streams()
+    await harness.write("action", code=1)
+    for _ in range(2):
+        found = await harness.score(OK_ROW)
+        assert (found.status, found.score) == (INVALID, ALL_ONES), f"it gave {found}"
+        assert not dut.healthy.value, "healthy with no model"
+        await harness.reset()

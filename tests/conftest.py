@@ -1,6 +1,7 @@
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,9 @@ from hls4ml_flow.models.dense import save_onnx
 
 from hls4ml_flow import build, train
 from hls4ml_flow.cli import main
+from hls4ml_flow.verification.design import open_build
+
+DEMO = Path(machine.__file__).with_name("demo.toml")
 
 
 @pytest.fixture(scope="session")
@@ -76,3 +80,29 @@ def fleet_model(fleet, tmp_path_factory):
     roles = {"features": machine.FEATURES, "condition": ["mode", "rpm", "load", "temperature"]}
     train(fleet, folder, **roles, unit="machine", label="label", steps=300)
     return folder
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The demo built for the iCEBreaker, an update for it from a retrained model, and test rows.
+
+    The rows are one machine's: healthy, then worn, with one invalid, unknown and saturated row.
+    """
+    folder, config = tmp_path_factory.mktemp("demo") / "with a space", ["--config", str(DEMO)]
+    folder.mkdir()
+    machine.write_csv(machine.simulate(), folder / "rows.csv")
+    for name, seed, options in (
+        ("deployed", "0", [*config, "--board", "icebreaker"]),
+        ("update", "1", ["--like", str(folder / "deployed")]),
+    ):
+        model = str(folder / f"{name} model")
+        assert (
+            main(["train", str(folder / "rows.csv"), *config, "--seed", seed, "--out", model]) == 0
+        )
+        assert main(["build", model, *options, "--out", str(folder / name)]) == 0
+    deployed, update = open_build(folder / "deployed"), open_build(folder / "update")
+    rows = deployed.rows()
+    own = np.flatnonzero(rows.units == rows.units[rows.faulty][-1])
+    rows = rows.take(np.r_[own[:26], own[-14:]])
+    rows.features[22, 3], rows.features[36, 0], rows.conditions["rpm"][23] = np.nan, 1e30, 1e5
+    return SimpleNamespace(deployed=deployed, update=update, rows=rows)

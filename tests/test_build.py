@@ -9,7 +9,7 @@ from hls4ml_flow.models.dense import random_layers, save_onnx
 
 import hls4ml_flow
 from hls4ml_flow import build, score, verify
-from hls4ml_flow.arguments import parser
+from hls4ml_flow.arguments import FUNCTIONS, parser
 from hls4ml_flow.commands import build as build_command
 
 
@@ -157,7 +157,9 @@ def test_every_keyword_is_an_option():
     commands = parser()._subparsers._group_actions[0].choices
     for name, command in commands.items():
         options = {action.dest for action in command._actions} - {"help", "config"}
-        assert options == set(inspect.signature(getattr(hls4ml_flow, name)).parameters), name
+        assert options == set(
+            inspect.signature(getattr(hls4ml_flow, FUNCTIONS.get(name, name))).parameters
+        ), name
 
 
 def test_help_imports_nothing_slow():

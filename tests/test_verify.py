@@ -56,8 +56,8 @@ def test_a_corrupt_weight_fails(small_build, cli):
 
 
 def test_a_corrupt_rounding_step_fails(small_build, cli):
-    source = small_build / "rtl" / "hf_conditioning.sv"
-    replace_text(source, "{1'b0, product_q[SHIFT-1]}", "2'b00")
+    source = small_build / "rtl" / "hf_round.sv"
+    replace_text(source, "{1'b0, product[SHIFT-1]}", "2'b00")
     status, output = cli("verify", small_build)
     assert status == 1 and "the RTL differs from the integer reference" in output
 

@@ -1,7 +1,8 @@
-// A read-only memory that stores only the bits marked in STORED. The others come from CONSTANT,
-// so synthesis removes the logic for whatever a design never varies.
+// A memory that only a field update writes. It stores the bits marked in STORED; the others come
+// from CONSTANT, so synthesis removes the logic for whatever a design never varies.
 // Latency: one cycle. data holds while read is low. There is no reset.
 module hf_rom #(
+    parameter logic [3:0] SECTION = 0,
     parameter int WIDTH = 8,
     parameter int DEPTH = 2,
     parameter FILE = "",
@@ -9,10 +10,11 @@ module hf_rom #(
     parameter logic [WIDTH-1:0] CONSTANT = 0,
     localparam int ADDRESS_BITS = DEPTH > 1 ? $clog2(DEPTH) : 1
 ) (
-    input  logic                    clk,
-    input  logic                    read,
-    input  logic [ADDRESS_BITS-1:0] address,
-    output logic [       WIDTH-1:0] data
+    input  logic                             clk,
+    input  logic [hf_load_pkg::BUS_BITS-1:0] load,
+    input  logic                             read,
+    input  logic [         ADDRESS_BITS-1:0] address,
+    output logic [                WIDTH-1:0] data
 );
   function automatic integer stored_below(input integer position);
     stored_below = 0;
@@ -21,7 +23,11 @@ module hf_rom #(
 
   localparam int STORED_BITS = &STORED ? WIDTH : stored_below(WIDTH);
 
-  logic [STORED_BITS-1:0] stored;
+  logic [STORED_BITS-1:0] stored, write_data;
+  logic [ADDRESS_BITS-1:0] write_address;
+  logic write;
+
+  hf_load_port #(SECTION, STORED_BITS, ADDRESS_BITS) load_port (.*);
 
   hf_memory #(
       .WIDTH(STORED_BITS),
@@ -29,9 +35,9 @@ module hf_rom #(
       .FILE (FILE)
   ) memory (
       .clk,
-      .write(1'b0),
-      .write_address(ADDRESS_BITS'(0)),
-      .write_data(STORED_BITS'(0)),
+      .write,
+      .write_address,
+      .write_data,
       .read,
       .read_address(address),
       .read_data(stored)

@@ -42,16 +42,17 @@ module hf_engine #(
     parameter logic [BASE_BITS+SLOPE_BITS-1:0] SEGMENT_STORED = 1,
     parameter logic [BASE_BITS+SLOPE_BITS-1:0] SEGMENT_CONSTANT = 0
 ) (
-    input  logic                       clk,
-    input  logic                       rst,
-    input  logic                       in_valid,
-    input  logic [WAYS*VALUE_BITS-1:0] in_values,
-    output logic                       out_valid,
-    output logic [WAYS*VALUE_BITS-1:0] out_values,
-    output logic [           WAYS-1:0] out_keep,
-    output logic [                2:0] out_tags,
-    output logic                       out_last,
-    output logic                       out_saturated
+    input  logic                             clk,
+    input  logic [hf_load_pkg::BUS_BITS-1:0] load,
+    input  logic                             rst,
+    input  logic                             in_valid,
+    input  logic [      WAYS*VALUE_BITS-1:0] in_values,
+    output logic                             out_valid,
+    output logic [      WAYS*VALUE_BITS-1:0] out_values,
+    output logic [                 WAYS-1:0] out_keep,
+    output logic [                      2:0] out_tags,
+    output logic                             out_last,
+    output logic                             out_saturated
 );
   localparam int READ_BITS = $clog2(WORDS);
   localparam int TILE_ADDRESS_BITS = TILES > 1 ? $clog2(TILES) : 1;
@@ -91,11 +92,13 @@ module hf_engine #(
   );
 
   hf_rom #(
+      .SECTION(hf_load_pkg::TILE),
       .WIDTH(LANES * TERMS * WEIGHT_BITS),
       .DEPTH(TILES),
-      .FILE (TILE_FILE)
+      .FILE(TILE_FILE)
   ) weight_memory (
       .clk,
+      .load,
       .read(1'b1),
       .address(weight_address),
       .data(weights)
@@ -135,6 +138,7 @@ module hf_engine #(
   );
 
   hf_rom #(
+      .SECTION(hf_load_pkg::BIAS),
       .WIDTH(WAYS * BIAS_BITS),
       .DEPTH(BIASES),
       .FILE(BIAS_FILE),
@@ -142,6 +146,7 @@ module hf_engine #(
       .CONSTANT(BIAS_CONSTANT)
   ) bias_memory (
       .clk,
+      .load,
       .read(1'b1),
       .address(bias_address[BIAS_ADDRESS_BITS-1:0]),
       .data(biases)

@@ -20,6 +20,7 @@ module hf_finish #(
     parameter logic [BASE_BITS+SLOPE_BITS-1:0] SEGMENT_CONSTANT = 0
 ) (
     input  logic                                 clk,
+    input  logic [    hf_load_pkg::BUS_BITS-1:0] load,
     input  logic                                 rst,
     input  logic                                 in_valid,
     input  logic [hf_program_pkg::PASS_BITS-1:0] in_group,
@@ -109,6 +110,7 @@ module hf_finish #(
           .CONSTANT(SEGMENT_CONSTANT)
       ) function_table (
           .clk,
+          .load,
           .enable(look_up.looks_up),
           .centre(look_up.table_centre),
           .offset_bits(look_up.offset_bits),
@@ -168,5 +170,5 @@ module hf_finish #(
 
   assign saturated = |at_rail;
 
-  wire unused_without_operands = ^operands;
+  wire unused_without_operands = ^{operands, load};
 endmodule

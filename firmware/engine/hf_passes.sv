@@ -8,6 +8,7 @@ module hf_passes #(
     parameter logic [hf_program_pkg::PASS_BITS-1:0] CONSTANT = 0
 ) (
     input  logic                                 clk,
+    input  logic [    hf_load_pkg::BUS_BITS-1:0] load,
     input  logic                                 rst,
     input  logic                                 start,
     output logic                                 valid,
@@ -24,6 +25,7 @@ module hf_passes #(
   wire [19:0] offset = GROUPS_PER_PASS == 1 ? 20'd0 : 20'(group_q);
 
   hf_rom #(
+      .SECTION(hf_load_pkg::PASS),
       .WIDTH(hf_program_pkg::PASS_BITS),
       .DEPTH(PASSES),
       .FILE(FILE),
@@ -31,6 +33,7 @@ module hf_passes #(
       .CONSTANT(CONSTANT)
   ) passes (
       .clk,
+      .load,
       .read(start),
       .address(counter_q),
       .data(pass)

@@ -9,15 +9,16 @@ module hf_sequencer #(
     parameter logic [hf_program_pkg::RUN_BITS-1:0] RUN_STORED = 1,
     parameter logic [hf_program_pkg::RUN_BITS-1:0] RUN_CONSTANT = 0
 ) (
-    input  logic                           clk,
-    input  logic                           rst,
-    input  logic [          READ_BITS-1:0] input_words,
-    input  logic                           input_complete,
-    output logic                           step,
-    output logic                           ends_pass,
-    output logic                           ends_program,
-    output logic [          READ_BITS-1:0] read_address,
-    output logic [WEIGHT_ADDRESS_BITS-1:0] weight_address
+    input  logic                             clk,
+    input  logic [hf_load_pkg::BUS_BITS-1:0] load,
+    input  logic                             rst,
+    input  logic [            READ_BITS-1:0] input_words,
+    input  logic                             input_complete,
+    output logic                             step,
+    output logic                             ends_pass,
+    output logic                             ends_program,
+    output logic [            READ_BITS-1:0] read_address,
+    output logic [  WEIGHT_ADDRESS_BITS-1:0] weight_address
 );
   localparam int COUNTER_BITS = RUNS > 1 ? $clog2(RUNS) : 1;
   // Counters are only as wide as the program's largest count.
@@ -39,6 +40,7 @@ module hf_sequencer #(
   assign ends_program = step && final_q && ends_program_q;
 
   hf_rom #(
+      .SECTION(hf_load_pkg::RUN),
       .WIDTH(hf_program_pkg::RUN_BITS),
       .DEPTH(RUNS),
       .FILE(RUN_FILE),
@@ -46,6 +48,7 @@ module hf_sequencer #(
       .CONSTANT(RUN_CONSTANT)
   ) runs (
       .clk,
+      .load,
       .read(advance),
       .address(counter_q),
       .data(next)

@@ -13,10 +13,11 @@ module hf_table #(
     parameter logic [BASE_BITS+SLOPE_BITS-1:0] STORED = 1,
     parameter logic [BASE_BITS+SLOPE_BITS-1:0] CONSTANT = 0
 ) (
-    input  logic                         clk,
-    input  logic                         enable,
-    input  logic        [          15:0] centre,
-    input  logic        [           5:0] offset_bits,
+    input  logic                             clk,
+    input  logic [hf_load_pkg::BUS_BITS-1:0] load,
+    input  logic                             enable,
+    input  logic [                     15:0] centre,
+    input  logic [                      5:0] offset_bits,
     input  logic signed [VALUE_BITS-1:0] in,
     output logic signed [  OUT_BITS-1:0] out
 );
@@ -34,6 +35,7 @@ module hf_table #(
   logic enabled;
 
   hf_rom #(
+      .SECTION(hf_load_pkg::SEGMENT),
       .WIDTH(BASE_BITS + SLOPE_BITS),
       .DEPTH(SEGMENTS),
       .FILE(FILE),
@@ -41,6 +43,7 @@ module hf_table #(
       .CONSTANT(CONSTANT)
   ) segments (
       .clk,
+      .load,
       .read(1'b1),
       .address(address_q),
       .data({slope, base})

@@ -1,8 +1,10 @@
 // An AXI4-Lite slave that turns each transfer into a one-cycle access. Every response is OKAY.
 // Outputs come from registers. A write takes effect before its response. Reset drops transfers.
+// No transfer starts in the cycle after one in which stall is high.
 module hf_axil (
     input  logic        clk,
     input  logic        rst,
+    input  logic        stall,
     input  logic [11:0] s_axil_awaddr,
     input  logic        s_axil_awvalid,
     output logic        s_axil_awready,
@@ -40,9 +42,9 @@ module hf_axil (
   end
 
   always_ff @(posedge clk) begin
-    write <= s_axil_awvalid && s_axil_wvalid && !write && !s_axil_bvalid;
+    write <= s_axil_awvalid && s_axil_wvalid && !write && !s_axil_bvalid && !stall;
     s_axil_bvalid <= write || (s_axil_bvalid && !s_axil_bready);
-    s_axil_arready <= s_axil_arvalid && !s_axil_arready && !s_axil_rvalid;
+    s_axil_arready <= s_axil_arvalid && !s_axil_arready && !s_axil_rvalid && !stall;
     s_axil_rvalid <= s_axil_arready || (s_axil_rvalid && !s_axil_rready);
     if (s_axil_arready) s_axil_rdata <= read_data;
     if (rst) {write, s_axil_bvalid, s_axil_arready, s_axil_rvalid} <= '0;

@@ -10,76 +10,95 @@ module hf_back #(
     parameter int SUM_BITS = 40,
     parameter int SCORE_SHIFT = 0,
     parameter bit HAS_OTHER_TERMS = 0,
-    parameter THRESHOLD_FILE = "",
-    parameter WARNING_FILE = "",
-    parameter logic [31:0] DESIGN_ID = 0,
+    parameter LEVEL_FILE = "",
     parameter logic [5:0] DEBOUNCE_NEEDED = 1,
     parameter logic [5:0] DEBOUNCE_WINDOW = 1,
     parameter logic [31:0] WATCHDOG_CYCLES = 0,
     localparam int REGIME_BITS = REGIMES > 1 ? $clog2(REGIMES) : 1,
     localparam int SLOT_BITS = SLOTS > 1 ? $clog2(SLOTS) : 1
 ) (
-    input  logic                       clk,
-    input  logic                       rst,
-    input  logic                       out_valid,
-    input  logic [WAYS*VALUE_BITS-1:0] out_values,
-    input  logic [           WAYS-1:0] out_keep,
-    input  logic [                2:0] out_tags,
-    input  logic                       out_last,
-    input  logic                       out_saturated,
-    input  logic                       in_valid,
-    input  logic                       in_saturated,
-    input  logic [    REGIME_BITS-1:0] regime,
-    input  logic [      SLOT_BITS-1:0] slot,
-    input  logic                       invalid,
-    input  logic                       unknown,
-    input  logic                       glitch,
-    input  logic                       calibrating,
-    input  logic                       odd_baseline,
-    input  logic                       fresh,
-    output logic                       batch,
-    output logic                       commit,
-    output logic                       release_row,
-    output logic                       command_written,
-    output logic [                2:0] command,
-    output logic [               15:0] command_slot,
-    output logic [               11:0] command_feature,
-    output logic                       command_smoothed,
-    output logic [               31:0] command_value,
-    input  logic                       busy,
-    input  logic [               31:0] read_value,
-    input  logic                       read_ready,
-    input  logic                       write,
-    input  logic [               11:0] write_address,
-    input  logic [               31:0] write_data,
-    input  logic [               31:0] write_mask,
-    input  logic [               11:0] read_address,
-    output logic [               31:0] read_data,
-    output logic [              127:0] m_axis_tdata,
-    output logic                       m_axis_tvalid,
-    input  logic                       m_axis_tready,
-    output logic                       alarm,
-    output logic                       healthy,
-    output logic                       irq
+    input  logic                             clk,
+    input  logic [hf_load_pkg::BUS_BITS-1:0] load,
+    input  logic                             rst,
+    input  logic                             out_valid,
+    input  logic [      WAYS*VALUE_BITS-1:0] out_values,
+    input  logic [                 WAYS-1:0] out_keep,
+    input  logic [                      2:0] out_tags,
+    input  logic                             out_last,
+    input  logic                             out_saturated,
+    input  logic                             in_valid,
+    input  logic                             in_saturated,
+    input  logic [          REGIME_BITS-1:0] regime,
+    input  logic [            SLOT_BITS-1:0] slot,
+    input  logic                             invalid,
+    input  logic                             unknown,
+    input  logic                             glitch,
+    input  logic                             calibrating,
+    input  logic                             odd_baseline,
+    input  logic                             fresh,
+    output logic                             batch,
+    output logic                             commit,
+    output logic                             release_row,
+    output logic                             command_written,
+    output logic [                      2:0] command,
+    output logic [                     15:0] command_slot,
+    output logic [                     11:0] command_feature,
+    output logic                             command_smoothed,
+    output logic [                     31:0] command_value,
+    input  logic                             busy,
+    input  logic [                     31:0] read_value,
+    input  logic                             read_ready,
+    input  logic                             idle,
+    input  logic                             row_taken,
+    input  logic                             flush,
+    input  logic                             testing,
+    input  logic                             hold_rows,
+    output logic                             score_done,
+    output logic [                     31:0] test_score,
+    output logic                             action_code_write,
+    output logic [                      1:0] action_code_next,
+    output logic                             image_word_write,
+    output logic [                     31:0] image_word_next,
+    input  logic [                     31:0] hardware_id,
+    input  logic [                     31:0] design_id,
+    input  logic [                      2:0] model_state,
+    input  logic                             model_tested,
+    input  logic                             load_stall,
+    output logic                             stall,
+    input  logic                             write,
+    input  logic [                     11:0] write_address,
+    input  logic [                     31:0] write_data,
+    input  logic [                     31:0] write_mask,
+    input  logic [                     11:0] read_address,
+    output logic [                     31:0] read_data,
+    output logic [                    127:0] m_axis_tdata,
+    output logic                             m_axis_tvalid,
+    input  logic                             m_axis_tready,
+    output logic                             alarm,
+    output logic                             healthy,
+    output logic                             irq
 );
   localparam logic [2:0] OK = 1, UNKNOWN = 4, INVALID = 5;
 
   logic [31:0] score, error, threshold, warning_level;
   logic [47:0] positions;
-  logic done, overflow, scored, over, debounced, is_new, at_rail_q, started_q, state_silent;
+  logic overflow, scored, over, debounced, is_new, at_rail_q, started_q, state_silent;
   logic [31:0] score_value, rows_count, watchdog_cycles;
   logic [31:0] threshold_value, threshold_value_next, warning_value, warning_value_next;
   logic threshold_value_write, warning_value_write, events_silent_set;
   logic [7:0] regime_select, state_regime;
   logic [5:0] debounce_needed, debounce_window, events, interrupt_mask;
   logic [2:0] state_status;
-  logic last_alarm_q;
+  logic last_alarm_q, levels_stall, regime_select_written;
 
-  wire clear = rst || release_row;
+  wire clear = rst || release_row || (testing && score_done) || (flush && idle);
+  wire clipped = at_rail_q || overflow;
   wire [2:0] status = m_axis_tdata[66:64];
 
   assign release_row = m_axis_tvalid && m_axis_tready;
   assign alarm = events[0];
+  assign stall = load_stall || levels_stall;
+  assign test_score = clipped ? '1 : score;
 
   hf_score #(
       .WAYS(WAYS),
@@ -93,6 +112,7 @@ module hf_back #(
       .keep(out_keep),
       .tags(out_tags[1:0]),
       .last(out_last),
+      .done(score_done),
       .*
   );
 
@@ -107,24 +127,9 @@ module hf_back #(
       .*
   );
 
-  hf_levels #(REGIMES, THRESHOLD_FILE) thresholds (
-      .clk,
-      .regime,
-      .level(threshold),
-      .selected(regime_select),
-      .selected_level(threshold_value),
-      .write(threshold_value_write),
-      .write_data(threshold_value_next)
-  );
-
-  hf_levels #(REGIMES, WARNING_FILE) warnings (
-      .clk,
-      .regime,
-      .level(warning_level),
-      .selected(regime_select),
-      .selected_level(warning_value),
-      .write(warning_value_write),
-      .write_data(warning_value_next)
+  hf_levels #(REGIMES, LEVEL_FILE) levels (
+      .stall(levels_stall),
+      .*
   );
 
   hf_debounce #(SLOTS > 0 ? SLOTS : 1) debounce (
@@ -135,8 +140,9 @@ module hf_back #(
   );
 
   hf_verdict verdict (
-      .clipped(at_rail_q || overflow),
-      .regime (8'(regime)),
+      .score_done(score_done && !testing),
+      .no_model(flush),
+      .regime(8'(regime)),
       .*
   );
 
@@ -153,7 +159,8 @@ module hf_back #(
       .DEBOUNCE_WINDOW_RESET(DEBOUNCE_WINDOW),
       .WATCHDOG_CYCLES_RESET(WATCHDOG_CYCLES)
   ) registers (
-      .design_id(DESIGN_ID),
+      .action_code(2'd0),
+      .image_word(32'd0),
       .control_batch(batch),
       .events_alarm(events[0]),
       .events_alarm_set(is_new && m_axis_tdata[68]),
@@ -190,7 +197,9 @@ module hf_back #(
       last_alarm_q <= m_axis_tdata[68];
       rows_count <= rows_count + 1'b1;
     end
-    healthy <= state_status == OK && !last_alarm_q && !alarm && !state_silent;
+    // The last row says nothing about the model that comes next.
+    if (flush && state_status == OK) state_status <= '0;
+    healthy <= state_status == OK && !last_alarm_q && !alarm && !state_silent && !hold_rows;
     irq <= |(events & interrupt_mask);
     if (rst) begin
       {score_value, state_regime} <= {40{1'b1}};

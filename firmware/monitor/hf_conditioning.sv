@@ -18,6 +18,7 @@ module hf_conditioning #(
     localparam int ADDRESS_BITS = DEPTH > 1 ? $clog2(DEPTH) : 1
 ) (
     input  logic                                    clk,
+    input  logic [       hf_load_pkg::BUS_BITS-1:0] load,
     input  logic                                    rst,
     input  logic [                ADDRESS_BITS-1:0] address,
     input  logic [32*(SLOPES > 0 ? SLOPES : 1)-1:0] conditions,
@@ -33,18 +34,18 @@ module hf_conditioning #(
   localparam int WIDEST = MEAN_BITS > DIFFERENCE_BITS ? MEAN_BITS : DIFFERENCE_BITS;
   localparam int WIDE_BITS = (WIDEST > 32 ? WIDEST : 32) + 2;
   localparam int PRODUCT_BITS = DIFFERENCE_BITS + GAIN_BITS;
-  localparam int SCALED_BITS = PRODUCT_BITS - SHIFT + 1;
-  localparam logic signed [SCALED_BITS-1:0] HIGH = SCALED_BITS'(LIMIT);
 
   logic [WAYS*ENTRY_BITS-1:0] entries;
   logic [WAYS-1:0] at_limit;
 
   hf_rom #(
+      .SECTION(hf_load_pkg::COEFFICIENT),
       .WIDTH(WAYS * ENTRY_BITS),
       .DEPTH(DEPTH),
-      .FILE (FILE)
+      .FILE(FILE)
   ) coefficients (
       .clk,
+      .load,
       .read(1'b1),
       .address,
       .data(entries)
@@ -66,7 +67,7 @@ module hf_conditioning #(
     wire signed [MEAN_BITS-1:0] mean = entry[MEAN_BITS-1:0];
     logic signed [GAIN_BITS-1:0] gain;
     logic signed [WIDE_BITS-1:0] centred_q, difference;
-    logic signed [DIFFERENCE_BITS-1:0] narrow_q;
+    logic signed [DIFFERENCE_BITS-1:0] narrow, narrow_q;
     logic signed [PRODUCT_BITS-1:0] product_q;
 
     hf_delay #(
@@ -111,24 +112,19 @@ module hf_conditioning #(
       assign difference = centred_q;
     end
 
-    wire negative = difference[WIDE_BITS-1];
-    wire fits = difference[WIDE_BITS-1:DIFFERENCE_BITS-1]
-        == {(WIDE_BITS - DIFFERENCE_BITS + 1) {negative}};
-    wire signed [SCALED_BITS-1:0] scaled = {product_q[PRODUCT_BITS-1], product_q[PRODUCT_BITS-1:SHIFT]}
-        + SCALED_BITS'({1'b0, product_q[SHIFT-1]});
-    wire too_high = scaled >= HIGH;
-    wire too_low = scaled <= ~HIGH;
+    hf_narrow #(WIDE_BITS, DIFFERENCE_BITS) narrowing (difference, narrow);
+    hf_round #(PRODUCT_BITS, SHIFT, OUT_BITS, LIMIT) rounding (
+        .clk,
+        .product(product_q),
+        .value(values[way*OUT_BITS+:OUT_BITS]),
+        .at_limit(at_limit[way])
+    );
 
     always_ff @(posedge clk) begin
       centred_q <= WIDE_BITS'(word) - WIDE_BITS'(mean);
-      narrow_q <= fits ? difference[DIFFERENCE_BITS-1:0]
-                       : {negative, {(DIFFERENCE_BITS - 1) {!negative}}};
+      narrow_q  <= narrow;
       product_q <= narrow_q * gain;
-      values[way*OUT_BITS+:OUT_BITS] <= too_high ? HIGH[OUT_BITS-1:0]
-                                      : too_low ? ~HIGH[OUT_BITS-1:0] : scaled[OUT_BITS-1:0];
-      at_limit[way] <= too_high || too_low;
     end
-    wire unused_low_bits = ^product_q;
   end
 
   assign saturated = valid && |at_limit;

@@ -21,8 +21,10 @@ module hf_framer #(
     output logic                   s_axis_tready,
     input  logic                   batch,         // TLAST ends a batch of rows, not each row
     input  logic                   hold,          // start no new row
+    input  logic                   ready,         // for a group of features
     input  logic                   release_row,
     output logic                   idle,
+    output logic                   row_taken,
     output logic [HEADER_BITS-1:0] header,
     output logic                   searching,
     input  logic                   found,
@@ -44,7 +46,7 @@ module hf_framer #(
   logic [WAYS-1:0] needed, missing;
 
   wire in_header = HEADER_WORDS > 0 && state_q == HEADER;
-  wire in_body = state_q == BODY;
+  wire in_body = state_q == BODY && ready;
   wire wanted = (in_header || in_body) && !ended_q && !discarding_q && !(idle && hold);
   wire take = wanted && s_axis_tvalid;
   wire move = take || ((in_header || in_body) && ended_q);
@@ -56,6 +58,7 @@ module hf_framer #(
 
   assign s_axis_tready = wanted || discarding_q;
   assign searching = state_q == SEARCH;
+  assign row_taken = state_q == BUSY;
 
   for (genvar way = 0; way < WAYS; way++) begin : g_way
     wire [31:0] word = s_axis_tdata[32*way+:32];
@@ -63,7 +66,7 @@ module hf_framer #(
         || (ends_features && (FEATURE_BEATS - 1) * WAYS + way >= FEATURES);
     assign needed[way]  = !ended_q && !is_padding;
     assign missing[way] = word == MISSING || s_axis_tkeep[4*way+:4] != 4'hf;
-    always_ff @(posedge clk) words[32*way+:32] <= needed[way] ? word : '0;
+    always_ff @(posedge clk) if (ready) words[32*way+:32] <= needed[way] ? word : '0;
   end
 
   for (genvar i = 0; i < HEADER_BITS / 32; i++) begin : g_header

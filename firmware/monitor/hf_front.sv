@@ -1,8 +1,10 @@
 // Everything ahead of the network: framing, the regime, conditioning and the machine's own state.
 // The row's flags settle before the engine finishes, and hold until release.
-// Latency: the sum of its parts'. Reset abandons the row.
+// Latency: the sum of its parts'. rst clears all but the framer, which goes on taking rows;
+// frame_rst abandons the row. SERIAL trades time for area, and needs WAYS of one.
 module hf_front #(
     parameter int WAYS = 1,
+    parameter bit SERIAL = 0,
     parameter int FEATURES = 1,
     parameter int GROUPS = 1,
     parameter int VALUE_BITS = 18,
@@ -27,38 +29,43 @@ module hf_front #(
     localparam int REGIME_BITS = REGIMES > 1 ? $clog2(REGIMES) : 1,
     localparam int SLOT_BITS = SLOTS > 1 ? $clog2(SLOTS) : 1
 ) (
-    input  logic                       clk,
-    input  logic                       rst,
-    input  logic [        32*WAYS-1:0] s_axis_tdata,
-    input  logic [         4*WAYS-1:0] s_axis_tkeep,
-    input  logic                       s_axis_tuser,
-    input  logic                       s_axis_tlast,
-    input  logic                       s_axis_tvalid,
-    output logic                       s_axis_tready,
-    input  logic                       batch,
-    input  logic                       commit,
-    input  logic                       release_row,
-    output logic                       in_valid,
-    output logic [WAYS*VALUE_BITS-1:0] in_values,
-    output logic                       in_saturated,
-    output logic [    REGIME_BITS-1:0] regime,
-    output logic [      SLOT_BITS-1:0] slot,
-    output logic                       invalid,
-    output logic                       unknown,
-    output logic                       glitch,
-    output logic                       calibrating,
-    output logic                       odd_baseline,
-    output logic                       fresh,
-    output logic                       ends_packet,
-    input  logic                       command_written,
-    input  logic [                2:0] command,
-    input  logic [               15:0] command_slot,
-    input  logic [               11:0] command_feature,
-    input  logic                       command_smoothed,
-    input  logic [               31:0] command_value,
-    output logic                       busy,
-    output logic [               31:0] read_value,
-    output logic                       read_ready
+    input  logic                             clk,
+    input  logic [hf_load_pkg::BUS_BITS-1:0] load,
+    input  logic                             rst,
+    input  logic                             frame_rst,
+    input  logic [              32*WAYS-1:0] s_axis_tdata,
+    input  logic [               4*WAYS-1:0] s_axis_tkeep,
+    input  logic                             s_axis_tuser,
+    input  logic                             s_axis_tlast,
+    input  logic                             s_axis_tvalid,
+    output logic                             s_axis_tready,
+    input  logic                             batch,
+    input  logic                             hold_rows,
+    output logic                             idle,
+    output logic                             row_taken,
+    input  logic                             commit,
+    input  logic                             release_row,
+    output logic                             in_valid,
+    output logic [      WAYS*VALUE_BITS-1:0] in_values,
+    output logic                             in_saturated,
+    output logic [          REGIME_BITS-1:0] regime,
+    output logic [            SLOT_BITS-1:0] slot,
+    output logic                             invalid,
+    output logic                             unknown,
+    output logic                             glitch,
+    output logic                             calibrating,
+    output logic                             odd_baseline,
+    output logic                             fresh,
+    output logic                             ends_packet,
+    input  logic                             command_written,
+    input  logic [                      2:0] command,
+    input  logic [                     15:0] command_slot,
+    input  logic [                     11:0] command_feature,
+    input  logic                             command_smoothed,
+    input  logic [                     31:0] command_value,
+    output logic                             busy,
+    output logic [                     31:0] read_value,
+    output logic                             read_ready
 );
   localparam int MACHINE_WORDS = SLOTS > 0 ? 1 : 0;
   localparam int HEADER_WORDS = MACHINE_WORDS + COLUMNS;
@@ -70,7 +77,7 @@ module hf_front #(
   logic [$clog2(GROUPS+HEADER_WORDS+1)-1:0] index;
   logic [32*WAYS-1:0] words;
   logic [WAYS*SHARE_BITS-1:0] shares;
-  logic idle, searching, found, words_valid, bad_frame, shares_valid, at_limit;
+  logic ready, searching, found, words_valid, bad_frame, shares_valid, at_limit;
 
   hf_framer #(
       .WAYS(WAYS),
@@ -79,12 +86,18 @@ module hf_front #(
       .HEADER_WORDS(HEADER_WORDS),
       .HAS_SEARCH(COLUMNS > 0)
   ) framer (
-      .hold(busy),
+      .rst(frame_rst),
+      .hold(hold_rows || (busy && !rst)),
       .invalid(bad_frame),
       .*
   );
 
-  if (COLUMNS > 0) begin : g_regimes
+  if (COLUMNS > 0 && SERIAL) begin : g_serial_regimes
+    hf_serial_regimes #(COLUMNS, REGIMES, BOX_FILE) regimes (
+        .conditions(header[32*MACHINE_WORDS+:32*COLUMNS]),
+        .*
+    );
+  end else if (COLUMNS > 0) begin : g_regimes
     hf_regimes #(
         .COLUMNS(COLUMNS),
         .REGIMES(REGIMES),
@@ -111,26 +124,48 @@ module hf_front #(
       if (regime == REGIME_BITS'(i)) first_address = ADDRESS_BITS'(i * GROUPS);
   end
 
-  hf_conditioning #(
-      .WAYS(WAYS),
-      .SLOPES(SLOPES),
-      .MEAN_BITS(MEAN_BITS),
-      .GAIN_BITS(GAIN_BITS),
-      .SLOPE_BITS(SLOPE_BITS),
-      .SLOPE_SHIFT(SLOPE_SHIFT),
-      .DIFFERENCE_BITS(DIFFERENCE_BITS),
-      .SHIFT(CONDITIONING_SHIFT),
-      .OUT_BITS(SHARE_BITS),
-      .LIMIT(LIMIT),
-      .DEPTH(REGIMES * GROUPS),
-      .FILE(COEFFICIENT_FILE)
-  ) conditioning (
-      .address(first_address + ADDRESS_BITS'(index)),
-      .valid(shares_valid),
-      .values(shares),
-      .saturated(at_limit),
-      .*
-  );
+  wire [ADDRESS_BITS-1:0] address = first_address + ADDRESS_BITS'(index);
+
+  // When SERIAL, gains and slopes are as wide as the means.
+  if (SERIAL) begin : g_serial
+    hf_serial_conditioning #(
+        .SLOPES(SLOPES),
+        .COEFFICIENT_BITS(MEAN_BITS),
+        .SLOPE_SHIFT(SLOPE_SHIFT),
+        .DIFFERENCE_BITS(DIFFERENCE_BITS),
+        .SHIFT(CONDITIONING_SHIFT),
+        .OUT_BITS(SHARE_BITS),
+        .LIMIT(LIMIT),
+        .DEPTH(REGIMES * GROUPS),
+        .FILE(COEFFICIENT_FILE)
+    ) conditioning (
+        .valid(shares_valid),
+        .values(shares),
+        .saturated(at_limit),
+        .*
+    );
+  end else begin : g_parallel
+    assign ready = 1'b1;
+    hf_conditioning #(
+        .WAYS(WAYS),
+        .SLOPES(SLOPES),
+        .MEAN_BITS(MEAN_BITS),
+        .GAIN_BITS(GAIN_BITS),
+        .SLOPE_BITS(SLOPE_BITS),
+        .SLOPE_SHIFT(SLOPE_SHIFT),
+        .DIFFERENCE_BITS(DIFFERENCE_BITS),
+        .SHIFT(CONDITIONING_SHIFT),
+        .OUT_BITS(SHARE_BITS),
+        .LIMIT(LIMIT),
+        .DEPTH(REGIMES * GROUPS),
+        .FILE(COEFFICIENT_FILE)
+    ) conditioning (
+        .valid(shares_valid),
+        .values(shares),
+        .saturated(at_limit),
+        .*
+    );
+  end
 
   always_ff @(posedge clk) glitch <= !rst && !release_row && (glitch || at_limit);
 
@@ -150,6 +185,7 @@ module hf_front #(
         .BASELINE_ROWS(BASELINE_ROWS),
         .SMOOTHING_SHIFT(SMOOTHING_SHIFT),
         .OUT_SHIFT(STATE_SHIFT),
+        .SERIAL(SERIAL),
         .LIMIT_FILE(LIMIT_FILE)
     ) machines (
         .row_slot(slot),
@@ -168,5 +204,5 @@ module hf_front #(
     };
   end
 
-  wire unused_in_small_designs = ^{header, idle, searching, index};
+  wire unused_in_small_designs = ^{header, searching, index};
 endmodule

@@ -15,34 +15,36 @@ module hf_machines #(
     parameter int BASELINE_ROWS = 16,
     parameter int SMOOTHING_SHIFT = 4,
     parameter int OUT_SHIFT = 4,
+    parameter bit SERIAL = 0,  // shares come at least 4 cycles apart, so one memory port will do
     parameter LIMIT_FILE = "",
     localparam int SLOT_BITS = SLOTS > 1 ? $clog2(SLOTS) : 1
 ) (
-    input  logic                       clk,
-    input  logic                       rst,
-    input  logic                       idle,
-    input  logic [      SLOT_BITS-1:0] row_slot,
-    input  logic                       row_learns,
-    input  logic                       glitch,
-    input  logic                       commit,
-    input  logic                       release_row,
-    input  logic                       shares_valid,
-    input  logic [WAYS*SHARE_BITS-1:0] shares,
-    output logic                       valid,
-    output logic [  WAYS*OUT_BITS-1:0] values,
-    output logic                       saturated,
-    output logic                       calibrating,
-    output logic                       odd_baseline,
-    output logic                       fresh,             // no row since the baseline was begun
-    input  logic                       command_written,
-    input  logic [                2:0] command,
-    input  logic [               15:0] command_slot,
-    input  logic [               11:0] command_feature,
-    input  logic                       command_smoothed,
-    input  logic [               31:0] command_value,
-    output logic                       busy,
-    output logic [               31:0] read_value,
-    output logic                       read_ready
+    input  logic                             clk,
+    input  logic [hf_load_pkg::BUS_BITS-1:0] load,
+    input  logic                             rst,
+    input  logic                             idle,
+    input  logic [            SLOT_BITS-1:0] row_slot,
+    input  logic                             row_learns,
+    input  logic                             glitch,
+    input  logic                             commit,
+    input  logic                             release_row,
+    input  logic                             shares_valid,
+    input  logic [      WAYS*SHARE_BITS-1:0] shares,
+    output logic                             valid,
+    output logic [        WAYS*OUT_BITS-1:0] values,
+    output logic                             saturated,
+    output logic                             calibrating,
+    output logic                             odd_baseline,
+    output logic                             fresh,  // no row since the baseline was begun
+    input  logic                             command_written,
+    input  logic [                      2:0] command,
+    input  logic [                     15:0] command_slot,
+    input  logic [                     11:0] command_feature,
+    input  logic                             command_smoothed,
+    input  logic [                     31:0] command_value,
+    output logic                             busy,
+    output logic [                     31:0] read_value,
+    output logic                             read_ready
 );
   localparam logic [2:0] LEARN = 1, WRITE = 3, RESUME = 4, FORGET = 5;
   localparam int COUNT_BITS = $clog2(BASELINE_ROWS + 1);
@@ -113,25 +115,38 @@ module hf_machines #(
       .read_data(stored)
   );
 
-  hf_memory #(
-      .WIDTH(WORD_BITS),
-      .DEPTH(2 * SLOTS * GROUPS)
-  ) states (
-      .clk,
-      .write(row_writes || (executing && command == WRITE)),
-      .write_address(commanded ? address : row_write_address),
-      .write_data(commanded ? edited_word : row_word),
-      .read(1'b1),
-      .read_address(address),
-      .read_data(old_word)
-  );
+  wire writes = row_writes || (executing && command == WRITE);
+  wire [ADDRESS_BITS-1:0] write_address = row_writes ? row_write_address : address;
+  wire [WORD_BITS-1:0] new_word = commanded ? edited_word : row_word;
+
+  if (SERIAL) begin : g_one_port
+    hf_single_port #(WORD_BITS, 2 * SLOTS * GROUPS) states (
+        .clk,
+        .write(writes),
+        .address(write_address),
+        .write_data(new_word),
+        .read_data(old_word)
+    );
+  end else begin : g_two_ports
+    hf_memory #(WORD_BITS, 2 * SLOTS * GROUPS) states (
+        .clk,
+        .write(writes),
+        .write_address,
+        .write_data(new_word),
+        .read(1'b1),
+        .read_address(address),
+        .read_data(old_word)
+    );
+  end
 
   hf_rom #(
+      .SECTION(hf_load_pkg::LIMIT),
       .WIDTH(WAYS * STATE_BITS),
       .DEPTH(GROUPS),
-      .FILE (LIMIT_FILE)
+      .FILE(LIMIT_FILE)
   ) baseline_limits (
       .clk,
+      .load,
       .read(1'b1),
       .address(group_q),
       .data(limits)

@@ -8,12 +8,13 @@ module hf_regimes #(
     parameter FILE = "",
     localparam int REGIME_BITS = REGIMES > 1 ? $clog2(REGIMES) : 1
 ) (
-    input  logic                   clk,
-    input  logic                   searching,
-    input  logic [ 32*COLUMNS-1:0] conditions,
-    output logic                   found,
-    output logic [REGIME_BITS-1:0] regime,
-    output logic                   unknown
+    input  logic                             clk,
+    input  logic [hf_load_pkg::BUS_BITS-1:0] load,
+    input  logic                             searching,
+    input  logic [           32*COLUMNS-1:0] conditions,
+    output logic                             found,
+    output logic [          REGIME_BITS-1:0] regime,
+    output logic                             unknown
 );
   logic [48*COLUMNS-1:0] box;
   logic [COLUMNS-1:0] within_box;
@@ -23,11 +24,13 @@ module hf_regimes #(
   wire [REGIME_BITS-1:0] address = searching ? reading_q + 1'b1 : '0;
 
   hf_rom #(
+      .SECTION(hf_load_pkg::BOX),
       .WIDTH(48 * COLUMNS),
       .DEPTH(REGIMES),
-      .FILE (FILE)
+      .FILE(FILE)
   ) boxes (
       .clk,
+      .load,
       .read(1'b1),
       .address,
       .data(box)

@@ -27,14 +27,19 @@ module hf_smoother #(
   localparam int WIDE_BITS = (STATE_BITS > OUT_BITS ? STATE_BITS : OUT_BITS) + 2;
   localparam logic signed [WIDE_BITS-1:0] SMOOTHING_HALF = WIDE_BITS'(1) << SMOOTHING_SHIFT >> 1;
   localparam logic signed [WIDE_BITS-1:0] OUT_HALF = WIDE_BITS'(1) << OUT_SHIFT >> 1;
-  localparam logic signed [WIDE_BITS-1:0] HIGH = (WIDE_BITS'(1) << OUT_BITS - 1) - 1;
 
   logic signed [STATE_BITS-1:0] share_q, baseline_q, smoothed_q, limit_q;
   logic signed [WIDE_BITS-1:0] value_q, gap_q;
   logic [1:0] is_feature_q;
+  logic [OUT_BITS-1:0] narrow;
 
   wire signed [WIDE_BITS-1:0] change = gap_q >>> SMOOTHING_SHIFT;
   wire signed [WIDE_BITS-1:0] rounded = (WIDE_BITS'(smoothed) + OUT_HALF) >>> OUT_SHIFT;
+  // |baseline| > limit on one comparator: the low bit makes up for a complement being one short.
+  wire is_low = baseline_q[STATE_BITS-1];
+  wire is_far = {baseline_q ^ {STATE_BITS{is_low}}, is_low} > {limit_q, 1'b0};
+
+  hf_narrow #(WIDE_BITS, OUT_BITS) narrowing (rounded, narrow);
 
   // Shifts and adds, so that no DSP block goes on a small constant.
   function automatic logic signed [WIDE_BITS-1:0] times_rows(input logic signed [WIDE_BITS-1:0] x);
@@ -55,11 +60,10 @@ module hf_smoother #(
     baseline <= baseline_q;
     if (!is_feature_q[1]) smoothed <= smoothed_q;
     else smoothed <= learning ? '0 : smoothed_q + STATE_BITS'(change);
-    odd <= is_feature_q[1] && (baseline_q > limit_q || baseline_q < -limit_q);
+    odd <= is_feature_q[1] && is_far;
 
-    out <= rounded >= HIGH ? HIGH[OUT_BITS-1:0]
-         : rounded <= ~HIGH ? ~HIGH[OUT_BITS-1:0] : rounded[OUT_BITS-1:0];
-    at_rail <= rounded >= HIGH || rounded <= ~HIGH;
+    out <= narrow;
+    at_rail <= narrow[OUT_BITS-2:0] == {(OUT_BITS - 1) {!narrow[OUT_BITS-1]}};
   end
 
   wire unused_high_bits = ^change;

@@ -1,10 +1,12 @@
 // Gives a row its status and alarm, and holds its result until AXI4-Stream takes it.
-// Latency: one cycle from done. The inputs must hold until the result is taken.
+// Latency: one cycle from score_done. The inputs must hold until the result is taken.
 // A score that means nothing is all ones, so that it cannot pass as healthy. Reset drops the result.
 module hf_verdict (
     input  logic         clk,
     input  logic         rst,
-    input  logic         done,
+    input  logic         score_done,
+    input  logic         row_taken,
+    input  logic         no_model,
     input  logic         invalid,
     input  logic         unknown,
     input  logic         glitch,
@@ -28,14 +30,18 @@ module hf_verdict (
 );
   localparam logic [2:0] OK = 1, CALIBRATING = 2, SATURATED = 3, UNKNOWN = 4, INVALID = 5;
 
-  wire [2:0] status = invalid ? INVALID : unknown ? UNKNOWN : glitch ? SATURATED
+  wire is_invalid = invalid || no_model;
+  wire [2:0] status = is_invalid ? INVALID : unknown ? UNKNOWN : glitch ? SATURATED
                     : calibrating ? CALIBRATING : clipped ? SATURATED : OK;
   wire is_ok = status == OK;
-  wire is_known = !invalid && !unknown;
+  wire is_known = !is_invalid && !unknown;
   wire is_odd = is_known && !glitch && odd_baseline;
 
   logic [2:0] status_q;
-  logic ok_q, odd_q, alarm_q, warning_q;
+  logic ok_q, no_model_q, odd_q, alarm_q, warning_q;
+
+  // With no model the datapath is in reset, so a row is done as soon as it is taken.
+  wire done = no_model ? row_taken && !m_axis_tvalid : score_done;
 
   assign commit = done && is_known;
   assign scored = is_ok || status == SATURATED;
@@ -47,6 +53,7 @@ module hf_verdict (
     if (done) begin
       status_q <= status;
       ok_q <= is_ok;
+      no_model_q <= no_model;
       odd_q <= is_odd;
       over_q <= over;
       alarm_q <= status == SATURATED || (is_ok && debounced);
@@ -59,7 +66,7 @@ module hf_verdict (
   assign m_axis_tdata = {
     ok_q ? positions : {48{1'b1}},
     status_q >= UNKNOWN ? 8'hff : regime,
-    1'b0,
+    no_model_q,
     odd_q,
     warning_q,
     alarm_q,

@@ -51,6 +51,7 @@ class Multipliers(NamedTuple):
 class Memory(NamedTuple):
     width: int
     depth: int
+    single_port: bool = False
 
 
 class Needs(NamedTuple):
@@ -66,6 +67,8 @@ class Pins(Record):
 
     oscillator_mhz: Megahertz
     clock: Word
+    clock_on_pll_pad: bool = False
+    """An iCE40's PLL takes over one pin, and must then be fed from it directly."""
     rx: Word
     """The FPGA's input."""
     tx: Word
@@ -75,7 +78,7 @@ class Pins(Record):
     button: Word | None = None
     """Resets the design while it is low."""
     io_standard: Word = "LVCMOS33"
-    baud: int = Field(115200, ge=300)
+    baud: int = Field(1_000_000, ge=300)
 
 
 class Processor(Record):
@@ -98,6 +101,8 @@ class Board(Record):
     dsps: int = Field(ge=0)
     ram_blocks: int = Field(ge=0)
     """Of 4 kbit on iCE40, and otherwise of 18 kbit."""
+    large_rams: int = Field(0, ge=0)
+    """The single-port RAMs of an iCE40 UltraPlus, each 16,384 words of 16 bits."""
     clock_mhz: Megahertz
     """What the design runs at, unless it was built with `--clock`."""
     pins: Pins | None = None
@@ -132,8 +137,12 @@ class Board(Record):
         return -(-needs.memory_bits // block_bits) + sum(
             min(-(-memory.width // w) * -(-memory.depth // d) for w, d in family.ram_shapes)
             for memory in needs.memories
-            if memory.depth > family.lut_ram_depth
+            if memory.depth > family.lut_ram_depth and not self.takes_large_ram(memory)
         )
+
+    def takes_large_ram(self, memory: Memory) -> bool:
+        blocks = -(-memory.width // 16) * -(-memory.depth // 16384)
+        return memory.single_port and blocks <= self.large_rams
 
     def shortfalls(self, needs: Needs) -> list[str]:
         """Such as `12 DSP blocks of 8`, for each resource that is estimated to run out."""

@@ -10,6 +10,11 @@ from typing import Any
 import numpy as np
 
 from hls4ml_flow import folders
+from hls4ml_flow.boards.catalogue import find_board
+from hls4ml_flow.boards.deployed import check_same_inputs, open_deployed
+from hls4ml_flow.boards.drivers import write_drivers
+from hls4ml_flow.boards.ip import write_ip
+from hls4ml_flow.boards.sizing import Sizer
 from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset, Roles, roles_from
 from hls4ml_flow.data.store import fingerprint, save_dataset
@@ -28,15 +33,15 @@ from hls4ml_flow.training.regimes import fit_regimes
 from hls4ml_flow.training.thresholds import calibrate
 from hls4ml_flow.verification import design
 from hls4ml_flow.verification.report import Report
-from hls4ml_flow.verilog.budget import allowed_cycles, choose_schedule
+from hls4ml_flow.verilog.budget import allowed_cycles
 from hls4ml_flow.verilog.interface import write_interface
 from hls4ml_flow.verilog.lowering import lower
-from hls4ml_flow.verilog.monitor import cycles_around_engine, other_multipliers, write_monitor
-from hls4ml_flow.verilog.program import assemble
-from hls4ml_flow.verilog.schedule import MAX_MULTIPLIERS, Scheduler
+from hls4ml_flow.verilog.monitor import other_multipliers, write_monitor
+from hls4ml_flow.verilog.schedule import MAX_MULTIPLIERS
 
 MAX_MACHINES = 4096
 _DEFAULT_MACHINES = 16
+_DEFAULT_CLOCK_MHZ = 100.0
 _DEFAULT_WATCHDOG_SECONDS = 10
 _NAME_SUFFIX = "_monitor"
 """Keeps the top's name clear of every Verilog and C++ keyword."""
@@ -58,7 +63,10 @@ def build(
     multipliers: int | None = None,
     latency: str | int | None = None,
     rate: float | None = None,
-    clock: float = 100.0,
+    board: str | Path | None = None,
+    clock: float | None = None,
+    like: str | Path | None = None,
+    spare_bits: int = 0,
     tolerance: float = 0.01,
     max_bits: int = MAX_BITS,
     debounce: str = "1/1",
@@ -77,6 +85,7 @@ def build(
         ("clock", clock, 0.001, 2000),
         ("tolerance", tolerance, 1e-9, 0.2),
         ("max-bits", max_bits, MIN_BITS, MAX_BITS),
+        ("spare-bits", spare_bits, 0, 8),
         ("threshold", threshold, 1e-100, 1e100),
         ("watchdog", watchdog, 0, 1e9),
         ("machines", machines, 1, MAX_MACHINES),
@@ -84,7 +93,25 @@ def build(
     ):
         if value is not None and not low <= value <= high:
             raise FlowError(f"--{option} is {value:g}. Give a value from {low:g} to {high:g}.")
-    watchdog_cycles = _watchdog_cycles(watchdog, clock)
+    target, clock_given = None if board is None else find_board(board), clock is not None
+    deployed = None
+    if like is not None:
+        fixed_by_hardware = multipliers, latency, rate, board, clock, watchdog, machines
+        others = spare_bits, max_bits, debounce, name
+        if any(o is not None for o in fixed_by_hardware) or others != (
+            0,
+            MAX_BITS,
+            "1/1",
+            "health",
+        ):
+            raise FlowError(
+                "With --like, the deployed build settles the engine, board, clock, widths, "
+                "debounce, watchdog, machines and name. Leave those options out."
+            )
+        deployed = open_deployed(Path(like), Path(out))
+        clock, clock_given = deployed.clock_mhz, deployed.clock_given
+    clock = clock or (target.clock_mhz if target else _DEFAULT_CLOCK_MHZ)
+    watchdog_cycles = deployed.watchdog_cycles if deployed else _watchdog_cycles(watchdog, clock)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name) or len(name) > 40:
         raise FlowError(f"--name is {name!r}. Use up to 40 letters, digits and single underscores.")
     cycles, settling = allowed_cycles(latency, rate, clock), _debounce(debounce)
@@ -105,33 +132,58 @@ def build(
     if monitor is None or threshold is not None:
         wanted = 0.01 if false_alarm_rate is None else false_alarm_rate
         monitor = calibrate(front, network, dataset, false_alarm_rate=wanted, threshold=threshold)
-    monitor = monitor.replace(debounce=settling)
-    slots = _slots(monitor, dataset, machines)
+    monitor = monitor.replace(debounce=deployed.monitor.debounce if deployed else settling)
+    if deployed:
+        check_same_inputs(monitor, deployed)
+    slots = deployed.hardware.machine_slots if deployed else _slots(monitor, dataset, machines)
 
     fixed, precision, searched_rows = quantize_monitor(
-        monitor, dataset, tolerance=tolerance, max_bits=max_bits, seed=seed
+        monitor,
+        dataset,
+        tolerance=tolerance,
+        max_bits=max_bits,
+        seed=seed,
+        spare_bits=spare_bits,
+        like=(deployed.fixed, deployed.precision) if deployed else None,
     )
-    top = name + _NAME_SUFFIX
+    top = deployed.name if deployed else name + _NAME_SUFFIX
     with progress("Scheduling the engine"):
         lowered, _ = lower(model_graph(fixed.network, "Verilog", top))
-        schedule = choose_schedule(Scheduler(lowered), fixed, multipliers, cycles)
-        program = assemble(lowered, schedule)
-    shape = schedule.shape
+        sizer = Sizer(lowered, fixed, front.features, slots, spare_bits)
+        if deployed:
+            assembly, latency_cycles = sizer.like(deployed.layout)
+        elif target:
+            assembly, latency_cycles = sizer.on_board(target, multipliers, cycles, clock)
+        else:
+            assembly, latency_cycles = sizer.unbounded(multipliers, cycles)
+    program, layout, shape = assembly.program, assembly.layout, assembly.program.shape
     hardware = design.Hardware(
         macs=monitor.network.macs(),
         multipliers=shape.multipliers,
-        other_multipliers=other_multipliers(fixed, program),
+        other_multipliers=other_multipliers(layout),
         weight_bits=program.weight_bits,
         input_beat_bits=32 * shape.ways,
         engine=shape,
+        serial_front=bool(layout.front["SERIAL"]),
         machine_slots=slots,
-        estimated_latency_cycles=schedule.cycles + cycles_around_engine(fixed, shape),
+        estimated_latency_cycles=latency_cycles,
     )
-    design_id = zlib.crc32((fixed.model_dump_json() + hardware.model_dump_json()).encode())
+    design_id = zlib.crc32(
+        f"{fixed.model_dump_json()} {layout.hardware_id} {watchdog_cycles}".encode()
+    )
     with progress("Writing the build"), folders.replacing(Path(out), design.KIND) as staging:
-        write_monitor(staging / "rtl", top, fixed, program, slots, watchdog_cycles, design_id)
+        image = write_monitor(staging / "rtl", top, fixed, assembly, watchdog_cycles, design_id)
         interface = staging / "rtl" / "interface.json"
-        write_interface(interface, monitor.front.features, fixed, shape.ways, slots, design_id)
+        write_interface(
+            interface,
+            monitor.front.features,
+            fixed,
+            shape.ways,
+            slots,
+            design_id,
+            layout.hardware_id,
+        )
+        write_drivers(staging / "drivers", top, interface, image)
         write_hls_project(fixed, staging / "hls", top, shape.ways, clock)
         record = design.DesignRecord(
             name=top,
@@ -141,6 +193,10 @@ def build(
             fixed=fixed,
             precision=precision,
             hardware=hardware,
+            layout=layout,
+            board=deployed.board if deployed else target.name if target else None,
+            clock_mhz=clock,
+            clock_given=clock_given,
             watchdog_cycles=watchdog_cycles,
             tolerance=tolerance,
             seed=seed,
@@ -148,6 +204,7 @@ def build(
             searched_rows=searched_rows,
             digests=design.digests(staging),
         )
+        write_ip(staging / "ip", design.Design(staging, record))
         record.save(staging / design.DESIGN_FILE)
         save_dataset(dataset, staging / design.DATA_FILE)
         Report.unverified(record).write(staging)

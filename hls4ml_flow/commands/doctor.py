@@ -20,16 +20,19 @@ class Finding(NamedTuple):
 
 def doctor() -> list[Finding]:
     libpython, vitis = find_libpython(), shutil.which("vitis-run")
+    vivado = shutil.which("vivado")
     return [
         *(_package(name, "Reinstall hls4ml-flow.") for name in ("hls4ml", "cocotb", "onnxruntime")),
         _program("verilator", lambda: find_tool("verilator")),
         _program("yosys", lambda: find_tool("yosys")),
+        *(_package(f"yowasp-nextpnr-{f}", "Reinstall hls4ml-flow.") for f in ("ecp5", "ice40")),
         _program("C++ compiler", find_compiler),
         Finding(
             "libpython", bool(libpython), True, libpython or "Install your system's libpython."
         ),
         _package("torch", "Only `train` and PyTorch models need the torch extra.", required=False),
         Finding("Vitis HLS", bool(vitis), False, vitis or "Only synthesis of hls/ needs it."),
+        Finding("Vivado", bool(vivado), False, vivado or "Only bitstreams for AMD parts need it."),
         Finding("cache", True, False, str(cache_folder())),
     ]
 

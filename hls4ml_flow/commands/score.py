@@ -61,7 +61,7 @@ def _read(design: Design, dataset: Dataset, using: Engine) -> Readings:
         raise FlowError(f"Cannot score with {using!r}. Choose float, fixed, hls or rtl.")
     from hls4ml_flow.verification import simulate  # Slow to import, and only needed here.
 
-    simulate.check_files(design)
+    design.check_files()
     words = design.fixed.front.encode(dataset)
     if using == "hls":
         return simulate.run_csim(design, words)

@@ -23,7 +23,7 @@ from hls4ml_flow.verification.design import Design, open_build
 from hls4ml_flow.verification.fault_rows import fault_rows
 from hls4ml_flow.verification.protocol import run_protocol_tests
 from hls4ml_flow.verification.report import ConditionReport, Report
-from hls4ml_flow.verification.simulate import RtlRun, check_files, run_csim, run_rtl, simulator_for
+from hls4ml_flow.verification.simulate import RtlRun, run_csim, run_rtl, simulator_for
 
 
 class _Outcome(NamedTuple):
@@ -40,11 +40,11 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
     Without `data`, the rows are those that the design was built from.
     """
     design = open_build(folder)
-    check_files(design)
+    design.check_files()
     record = design.record
     dataset = design.rows() if data is None else read_dataset(data, design.roles)
     # If this run is cut short, an earlier verdict must not stand for it.
-    Report.unverified(record).write(design.folder)
+    Report.unverified(record).with_boards(design.folder).write(design.folder)
     verilator = find_tool("verilator")
     with ThreadPoolExecutor() as pool:
         compiling = [
@@ -86,6 +86,7 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
         tools={"verilator": verilator.version}
         | {name: version(name) for name in ("hls4ml-flow", "hls4ml", "cocotb")},
     )
+    report = report.with_boards(design.folder)
     report.write(design.folder)
     return report
 

@@ -41,11 +41,14 @@ def quantize_network(
     precision: Precision,
     highest_score: float,
     finest_input: int | None = None,
+    like: FixedNetwork | None = None,
 ) -> FixedNetwork:
+    """With `like`, the input and the score keep the binary points that its hardware fixes."""
     bits = precision.value_bits
-    fractions = _fractions(network, ranges, bits, finest_input)
+    fractions = _fractions(network, ranges, bits, finest_input, like and like.fractions[INPUT])
     square_lsb = network.scale * 4.0 ** -fractions[network.residual]
     score_shift = max(0, int(np.frexp(highest_score / square_lsb)[1]) - SCORE_BITS)
+    score_shift = like.score_shift if like else score_shift
     return FixedNetwork(
         inputs=network.inputs,
         bits=bits,
@@ -86,7 +89,7 @@ def _clipping_matters(network: Network, node: Node, reach: float) -> bool:
 
 
 def _fractions(
-    network: Network, ranges: Ranges, bits: int, finest_input: int | None
+    network: Network, ranges: Ranges, bits: int, finest_input: int | None, fixed_input: int | None
 ) -> dict[str, int]:
     finest = {}
     for name, (low, high) in ranges.items():
@@ -107,6 +110,8 @@ def _fractions(
                 shared.merge(name, node.name)
     for term in network.terms:
         shared.merge(term, network.residual)
+    if fixed_input is not None:
+        finest |= dict.fromkeys(shared.subset(INPUT), fixed_input)
     return {name: min(finest[other] for other in shared.subset(name)) for name in finest}
 
 

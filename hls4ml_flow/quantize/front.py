@@ -96,8 +96,13 @@ class FixedFront(Record):
         return np.clip(shift_rounding(product, self.shift), ~self.limit, self.limit)
 
 
-def quantize_front(front: FrontEnd, bits: int, fraction: int) -> FixedFront:
-    """A front end whose own rounding is small beside that of its `bits`-wide output."""
+def quantize_front(
+    front: FrontEnd, bits: int, fraction: int, like: FixedFront | None = None
+) -> FixedFront:
+    """A front end whose own rounding is small beside that of its `bits`-wide output.
+
+    With `like`, the input words and the shifts stay those of its hardware.
+    """
     conditioning, regimes = front.conditioning, front.regimes
     machines = front.machines and quantize_machines(front.machines, bits, fraction)
     if machines:
@@ -112,9 +117,17 @@ def quantize_front(front: FrontEnd, bits: int, fraction: int) -> FixedFront:
 
     # Words are as fine as is useful, unless a large offset leaves no room for that.
     finest = fraction + _GUARD_BITS + 1 - np.frexp(conditioning.scale.min(axis=0))[1]
-    word_fractions = np.minimum(finest, WORD_BITS - 1 - np.frexp(extent.max(axis=0))[1])
+    holding = WORD_BITS - 1 - np.frexp(extent.max(axis=0))[1]
+    word_fractions = np.minimum(finest, holding)
+    if like:
+        word_fractions[: len(front.features)] = like.word_fractions
+        if (word_fractions > holding).any():
+            raise FlowError(
+                f"{front.features[(word_fractions > holding).argmax()]!r} has outgrown the "
+                "deployed hardware's input word. Build without --like, and deploy a new bitstream."
+            )
     gain = np.ldexp(1 / (conditioning.scale * output_lsb), -word_fractions)
-    shift = max(1, bits - 2 - int(np.frexp(gain.min())[1]))
+    shift = like.shift if like else max(1, bits - 2 - int(np.frexp(gain.min())[1]))
     if gain.max() * 2.0**shift >= 2.0**WORD_BITS:
         worst = min(int(gain.max(axis=0).argmax()), len(front.features) - 1)
         raise FlowError(
@@ -125,7 +138,7 @@ def quantize_front(front: FrontEnd, bits: int, fraction: int) -> FixedFront:
     mean, slope, slope_shift = to_integers(expected, word_fractions), None, 0
     if conditioning.slope is not None:
         grid = _condition_fractions(regimes)
-        slope_shift = signed_bits(to_integers(radius, grid))
+        slope_shift = like.slope_shift if like else signed_bits(to_integers(radius, grid))
         slope = to_integers(conditioning.slope, word_fractions - grid[:, None] + slope_shift)
         # Anchoring each line at its regime's centre keeps the slope's rounding error small.
         mean -= np.einsum("rc,rci->ri", to_integers(centre, grid), slope) >> slope_shift

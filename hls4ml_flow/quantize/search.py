@@ -58,7 +58,10 @@ def quantize_monitor(
     tolerance: float = 0.01,
     max_bits: int = MAX_BITS,
     seed: int = 0,
+    spare_bits: int = 0,
+    like: tuple[FixedMonitor, Precision] | None = None,
 ) -> Quantized:
+    """`like` is a deployed monitor, whose formats then take the place of the search."""
     with progress("Making synthetic faults", len(monitor.threshold)) as advance:
         samples, searched_rows = _samples(monitor, dataset, seed, advance)
     ranges = _ranges(monitor, samples)
@@ -66,7 +69,14 @@ def quantize_monitor(
     finest_input = MAX_FRACTION if monitor.front.machines else None
 
     def network_at(precision: Precision) -> FixedNetwork:
-        return quantize_network(monitor.network, ranges, precision, highest_score, finest_input)
+        return quantize_network(
+            monitor.network,
+            ranges,
+            precision,
+            highest_score,
+            finest_input,
+            like and like[0].network,
+        )
 
     @cache
     def passes(value_bits: int, weight_bits: int, table_bits: int) -> bool:
@@ -76,11 +86,21 @@ def quantize_monitor(
         return not any(_failures(monitor, network, s, _MARGIN * tolerance) for s in samples)
 
     with progress("Searching for the precision"):
-        precision = _cheapest(passes, max_bits)
+        precision = like[1] if like else _cheapest(passes, max_bits)
+    precision = precision.replace(
+        value_bits=min(max_bits, precision.value_bits + spare_bits),
+        weight_bits=min(max_bits, precision.weight_bits + spare_bits),
+    )
     network = network_at(precision)
     # At the widest, the search gives up its margin before it gives up.
     for sample in samples:
         if failures := _failures(monitor, network, sample, tolerance):
+            if like:
+                raise FlowError(
+                    f"The model does not fit the deployed hardware's widths: with values of "
+                    f"{precision.value_bits} bits and weights of {precision.weight_bits}, "
+                    f"{failures[0]}. Raise --tolerance, or deploy a new build with --spare-bits."
+                )
             layer = worst_layer(layer_errors(monitor, network, sample.regime, [sample.inputs]))
             remedy = (
                 "Raise --max-bits or" if max_bits < MAX_BITS else "Scale the features, or raise"
@@ -91,7 +111,9 @@ def quantize_monitor(
                 f"adds most. {remedy} --tolerance."
             )
     fixed = FixedMonitor(
-        front=quantize_front(monitor.front, network.bits, network.fractions[INPUT]),
+        front=quantize_front(
+            monitor.front, network.bits, network.fractions[INPUT], like and like[0].front
+        ),
         network=network,
         threshold=np.floor(monitor.threshold / network.score_lsb),
         warning=np.floor(monitor.warning / network.score_lsb),

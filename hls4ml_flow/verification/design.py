@@ -12,6 +12,7 @@ from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.records import Document, Ints, Record
+from hls4ml_flow.verilog.layout import Layout
 from hls4ml_flow.verilog.schedule import Shape
 
 KIND = "build"
@@ -27,12 +28,16 @@ class Hardware(Record):
     weight_bits: int
     input_beat_bits: int
     engine: Shape
+    serial_front: bool
+    """The front end has one multiplier and one comparator, to fit a small part."""
     machine_slots: int
     estimated_latency_cycles: int
     latency_cycles: int | None = None
     """Simulated: from a row's first input beat to its result, at worst."""
     interval_cycles: int | None = None
     """Simulated: between rows at full speed, at worst."""
+    fmax_mhz: float | None = None
+    """Routed, on the board that was last routed."""
 
 
 class DesignRecord(Document):
@@ -45,6 +50,12 @@ class DesignRecord(Document):
     fixed: FixedMonitor
     precision: Precision
     hardware: Hardware
+    layout: Layout
+    board: str | None
+    """The one that it was sized for."""
+    clock_mhz: float
+    clock_given: bool
+    """Otherwise each board runs it at that board's own clock."""
     watchdog_cycles: int
     tolerance: float
     seed: int
@@ -76,6 +87,21 @@ class Design(NamedTuple):
         """The rows that it was built from."""
         return load_dataset(self.folder / DATA_FILE)
 
+    @property
+    def unique_name(self) -> str:
+        """Names what must differ between any two builds: the packaged IP, and bitstreams."""
+        return f"{self.record.name}_{self.record.design_id:08x}"
+
+    def memory_files(self) -> list[str]:
+        """Their names within `rtl/`."""
+        paths = map(Path, self.record.digests)
+        return [path.name for path in paths if path.parts[0] == "rtl" and path.suffix == ".mem"]
+
+    def check_files(self) -> None:
+        for name in self.record.digests:
+            if not (self.folder / name).is_file():
+                raise FlowError(f"{self.folder / name} is missing. Run `build` again.")
+
     def edited_files(self) -> list[str]:
         now = digests(self.folder)
         return [name for name, digest in self.record.digests.items() if now.get(name) != digest]
@@ -89,6 +115,11 @@ def digests(folder: Path) -> dict[str, str]:
         path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()[:16]
         for path in sorted(files)
     }
+
+
+def rtl_digest(folder: Path) -> str:
+    files = {name: digest for name, digest in digests(folder).items() if name.startswith("rtl/")}
+    return hashlib.sha256(repr(files).encode()).hexdigest()[:16]
 
 
 def open_build(path: str | Path) -> Design:

@@ -42,6 +42,8 @@ def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
         "slots": hardware.machine_slots,
         "latency": hardware.estimated_latency_cycles,
         "design_id": record.design_id,
+        "hardware_id": record.layout.hardware_id,
+        "self_test_cycles": design.fixed.network.bits * hardware.estimated_latency_cycles,
         "thresholds": design.fixed.threshold.tolist(),
         "watchdog_cycles": record.watchdog_cycles,
         "fields": {

@@ -1,19 +1,22 @@
 """The verdict on a build: as JSON, as JUnit XML and as a table."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
+from pydantic import Field
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from hls4ml_flow import folders
+from hls4ml_flow.errors import FlowError
 from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.quantize.gate import Accuracy
 from hls4ml_flow.records import Document, Record
-from hls4ml_flow.verification.design import DesignRecord, Hardware
+from hls4ml_flow.verification.design import DesignRecord, Hardware, rtl_digest
 
 REPORT_FILE = "report.json"
 JUNIT_FILE = "junit.xml"
@@ -37,12 +40,27 @@ class ConditionReport(Record):
     """The root mean square of the error that each layer adds."""
 
 
+class Routed(Record):
+    """A board's design after place and route."""
+
+    met_timing: bool
+    clock_mhz: float
+    fmax_mhz: float
+    utilisation: dict[str, tuple[int, int | None]]
+    """Cells used, and those available where that is known."""
+    bitstream: str | None
+    """Within the build folder. There is none unless timing was met."""
+    tools: dict[str, str]
+    rtl_digest: str
+
+
 class Report(Document):
     FORMAT: ClassVar[int] = 1
 
     passed: bool
     failures: list[str]
     design_id: int
+    hardware_id: int
     tolerance: float
     precision: Precision
     hardware: Hardware
@@ -53,6 +71,8 @@ class Report(Document):
     """The checks that belong to no condition, each with its failure or null."""
     edited_files: tuple[str, ...] = ()
     tools: dict[str, str]
+    boards: dict[str, Routed] = Field(default_factory=dict)
+    """Those that this RTL was routed for, the latest last."""
 
     @classmethod
     def unverified(cls, record: DesignRecord) -> "Report":
@@ -61,12 +81,29 @@ class Report(Document):
             passed=False,
             failures=[failure],
             design_id=record.design_id,
+            hardware_id=record.layout.hardware_id,
             tolerance=record.tolerance,
             precision=record.precision,
             hardware=record.hardware,
             checks={"verified": failure},
             tools={},
         )
+
+    def with_boards(
+        self, folder: Path, changes: Mapping[str, Routed | None] | None = None
+    ) -> "Report":
+        """With what the folder's report holds for its present RTL. None removes a board."""
+        try:
+            earlier = Report.load(folder / REPORT_FILE).boards
+        except FlowError:
+            earlier = {}
+        digest, changes = rtl_digest(folder), changes or {}
+        kept = {
+            n: old for n, old in earlier.items() if old.rtl_digest == digest and n not in changes
+        }
+        boards = kept | {name: routed for name, routed in changes.items() if routed}
+        fmax = [*boards.values()][-1].fmax_mhz if boards else None
+        return self.replace(boards=boards, hardware=self.hardware.replace(fmax_mhz=fmax))
 
     def write(self, folder: Path) -> None:
         with folders.replacing_file(folder / JUNIT_FILE) as path:

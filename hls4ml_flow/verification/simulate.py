@@ -41,12 +41,6 @@ def simulator_for(design: Design) -> Simulator:
     )
 
 
-def check_files(design: Design) -> None:
-    for name in design.record.digests:
-        if not (design.folder / name).is_file():
-            raise FlowError(f"{design.folder / name} is missing. Run `build` again.")
-
-
 def row_frames(design: Design, words: Words) -> NDArray[np.int32]:
     hardware = design.record.hardware
     known = design.fixed.front.regime(words) != UNKNOWN

@@ -1,6 +1,7 @@
 """Choosing the engine from what the user allows: multipliers, latency or rate."""
 
 import re
+from collections.abc import Callable
 
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.quantize.monitor import FixedMonitor
@@ -8,7 +9,8 @@ from hls4ml_flow.verilog.monitor import cycles_around_engine
 from hls4ml_flow.verilog.schedule import Schedule, Scheduler, Shape
 
 DEFAULT_MULTIPLIERS = 16
-_MOST_UNASKED = 256
+MOST_UNASKED = 256
+_NEVER = 2**40
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "µs": 1.0, "μs": 1.0, "ms": 1e3, "s": 1e6}
 
 
@@ -33,16 +35,31 @@ def allowed_cycles(latency: str | int | None, rate: float | None, clock_mhz: flo
 def choose_schedule(
     scheduler: Scheduler, fixed: FixedMonitor, multipliers: int | None, cycles: int | None
 ) -> Schedule:
-    def overhead(shape: Shape) -> int:
-        return cycles_around_engine(fixed, shape)
-
     if cycles is None:
         return scheduler.fastest(multipliers or DEFAULT_MULTIPLIERS)
-    most = multipliers or _MOST_UNASKED
-    if found := scheduler.smallest(most, lambda shape, engine: engine + overhead(shape) <= cycles):
+    if found := choose_among(scheduler, fixed, multipliers, cycles, lambda shape: True):
         return found
+    most = multipliers or MOST_UNASKED
+    quickest = scheduler.quickest(most, lambda shape: cycles_around_engine(fixed, shape))
     raise FlowError(
         f"No engine of up to {most} multipliers scores a row in {cycles} cycles; the quickest "
-        f"takes {scheduler.quickest(most, overhead)}. Allow more time, or raise --multipliers or "
-        "--clock."
+        f"takes {quickest}. Allow more time, or raise --multipliers or --clock."
     )
+
+
+def choose_among(
+    scheduler: Scheduler,
+    fixed: FixedMonitor,
+    multipliers: int | None,
+    cycles: int | None,
+    allowed: Callable[[Shape], bool],
+    serial: bool = False,
+) -> Schedule | None:
+    """The smallest allowed engine that is quick enough, or without `cycles` the quickest."""
+
+    def overhead(shape: Shape) -> int:
+        return cycles_around_engine(fixed, shape, serial) if allowed(shape) else _NEVER
+
+    most = multipliers or (DEFAULT_MULTIPLIERS if cycles is None else MOST_UNASKED)
+    limit = min(scheduler.quickest(most, overhead) if cycles is None else cycles, _NEVER - 1)
+    return scheduler.smallest(most, lambda shape, engine: engine + overhead(shape) <= limit)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from hls4ml_flow.quantize.monitor import FixedMonitor
+from hls4ml_flow.verilog.registers import register_fields
 from hls4ml_flow.verilog.schedule import ceil_div
 
 FORMAT = 1
@@ -16,6 +17,7 @@ def write_interface(
     ways: int,
     slots: int,
     design_id: int,
+    hardware_id: int,
 ) -> None:
     regimes = fixed.front.regimes
     first_condition = int(slots > 0)
@@ -24,6 +26,7 @@ def write_interface(
     content = {
         "format": FORMAT,
         "design_id": design_id,
+        "hardware_id": hardware_id,
         "words_per_beat": ways,
         "words_per_row": first_feature + ceil_div(len(features), ways) * ways,
         "machine_slots": slots,
@@ -41,6 +44,12 @@ def write_interface(
         "score_lsb": fixed.network.score_lsb,
         "thresholds": fixed.threshold.tolist(),
         "warning_levels": fixed.warning.tolist(),
+        "registers": {
+            f"{field.register}.{field.name}": {
+                key: getattr(field, key) for key in ("address", "low", "width", "codes")
+            }
+            for field in register_fields()
+        },
     }
     if machines := fixed.front.machines:
         content["baseline_rows"] = machines.baseline_rows

@@ -1,19 +1,21 @@
 """The monitor IP: the engine between its front end and its score, alarm and registers."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from hls4ml_flow.monitor.regimes import CONDITION_BITS
-from hls4ml_flow.quantize.arithmetic import signed_bits
 from hls4ml_flow.quantize.front import WORD_BITS
 from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.quantize.network import SCORE_BITS
-from hls4ml_flow.records import Ints
 from hls4ml_flow.sources import render
+from hls4ml_flow.verilog import update
+from hls4ml_flow.verilog.front import front_part
 from hls4ml_flow.verilog.images import Image, Parameters
+from hls4ml_flow.verilog.layout import Layout
 from hls4ml_flow.verilog.program import Program
 from hls4ml_flow.verilog.registers import register_fields
+from hls4ml_flow.verilog.room import Room, misfit, refit
 from hls4ml_flow.verilog.schedule import Shape, ceil_div
 from hls4ml_flow.verilog.top import Part, Port, engine_part, stream_ports, write_rtl
 
@@ -27,72 +29,109 @@ _AXI_LITE = {
 }
 _FLAGS = (
     "batch commit release_row in_saturated invalid unknown glitch calibrating odd_baseline fresh "
-    "command_written command_smoothed busy read_ready write"
+    "command_written command_smoothed busy read_ready write ends_packet model_rst hold_rows idle "
+    "row_taken row_valid flush testing score_done action_code_write image_word_write model_tested "
+    "load_stall stall"
 )
-_BUSES = {"command": 3, "command_slot": 16, "command_feature": 12, "command_value": 32}
-_BUSES |= {"read_value": 32, "write_address": 12, "write_data": 32, "write_mask": 32}
-_BUSES |= {"read_address": 12, "read_data": 32}
+_WORDS = (
+    "command_value read_value write_data write_mask read_data test_score image_word_next "
+    "hardware_id design_id"
+)
+_BUSES = {"command": 3, "command_slot": 16, "command_feature": 12, "write_address": 12}
+_BUSES |= {"read_address": 12, "action_code_next": 2, "model_state": 3}
 
 
-def cycles_around_engine(fixed: FixedMonitor, shape: Shape) -> int:
+@dataclass(frozen=True)
+class Assembly:
+    """A monitor's parts, sized and filled."""
+
+    program: Program
+    front: Part
+    back: Part
+    layout: Layout
+
+
+def cycles_around_engine(fixed: FixedMonitor, shape: Shape, serial: bool = False) -> int:
     """What the header, front end and score add to the engine's latency, for the last regime."""
     front = fixed.front
-    columns = len(front.regimes.columns)
+    columns, slopes = len(front.regimes.columns), 0 if front.slope is None else front.slope.shape[1]
     header = ceil_div(columns + bool(front.machines), shape.ways)
-    search = len(fixed.threshold) + 1 if columns else 0
-    conditioning = 5 + 3 * (front.slope is not None) + 4 * bool(front.machines)
-    return header + search + conditioning + 3 + shape.ways.bit_length()
+    search = len(fixed.threshold) * (2 * columns if serial else 1) + 1 if columns else 0
+    conditioning = 4 + front.mean.shape[1] * (slopes + 3) if serial else 5 + 3 * bool(slopes)
+    return header + search + conditioning + 4 * bool(front.machines) + 3 + shape.ways.bit_length()
 
 
-def other_multipliers(fixed: FixedMonitor, program: Program) -> int:
-    """Those outside the array: conditioning, slopes, tables, element-wise products and squares."""
-    slopes = 0 if fixed.front.slope is None else fixed.front.slope.shape[1]
-    in_engine = ("SEGMENT" in program.images) + int(program.parameters["HAS_MULTIPLIER"])
-    return program.shape.ways * (2 + slopes + in_engine)
-
-
-def write_monitor(
-    folder: Path,
-    name: str,
+def assemble_monitor(
     fixed: FixedMonitor,
+    features: tuple[str, ...],
     program: Program,
     slots: int,
-    watchdog_cycles: int,
-    design_id: int,
-) -> None:
-    ways, network, regimes = program.shape.ways, fixed.network, len(fixed.threshold)
+    *,
+    serial: bool = False,
+    spare_bits: int = 0,
+    like: Layout | None = None,
+) -> Assembly:
+    """With `like`, the parts take that layout, or the model is refused."""
+    front_room, engine_room, back_room = (
+        Room(like and getattr(like, part), spare_bits) for part in ("front", "engine", "back")
+    )
+    ways, network = program.shape.ways, fixed.network
     assert program.value_bits == network.bits
+    regimes = front_room.size("REGIMES", len(fixed.threshold))
     common: Parameters = {
         "WAYS": ways,
-        "FEATURES": len(fixed.front.word_fractions),
+        "FEATURES": len(features),
         "VALUE_BITS": network.bits,
         "REGIMES": regimes,
         "SLOTS": slots,
     }
+    front = front_part(fixed.front, program, common, serial, front_room)
+    program = refit(program, engine_room)
     squares = sum(network.sizes()[name] for name in {network.residual, *network.terms})
     sum_bits = 2 * network.bits + max(squares, ways).bit_length()
+    parameters: Parameters = {
+        **common,
+        "SUM_BITS": max(sum_bits, network.score_shift + SCORE_BITS + 1),
+        "SCORE_SHIFT": network.score_shift,
+        "HAS_OTHER_TERMS": int(network.terms != (network.residual,)),
+        "DEBOUNCE_NEEDED": f"6'd{fixed.debounce.needed}",
+        "DEBOUNCE_WINDOW": f"6'd{fixed.debounce.window}",
+    }
+    levels = Image.pack([(np.column_stack([fixed.threshold, fixed.warning]), SCORE_BITS)])
     back = Part(
-        "monitor/hf_back.sv",
-        {
-            **common,
-            "SUM_BITS": max(sum_bits, network.score_shift + SCORE_BITS + 1),
-            "SCORE_SHIFT": network.score_shift,
-            "HAS_OTHER_TERMS": int(network.terms != (network.residual,)),
-            "DESIGN_ID": f"32'h{design_id:08x}",
-            "DEBOUNCE_NEEDED": f"6'd{fixed.debounce.needed}",
-            "DEBOUNCE_WINDOW": f"6'd{fixed.debounce.window}",
-            "WATCHDOG_CYCLES": f"32'd{watchdog_cycles}",
-        },
-        {
-            "THRESHOLD": Image.pack([(fixed.threshold, SCORE_BITS)]),
-            "WARNING": Image.pack([(fixed.warning, SCORE_BITS)]),
-        },
+        "monitor/hf_back.sv", back_room.check(parameters), {"LEVEL": levels.padded(2 * regimes)}
     )
-    engine, nets = engine_part(program)
-    nets |= dict.fromkeys([*_FLAGS.split(), "ends_packet"], 1) | _BUSES
-    nets |= {"regime": (regimes - 1).bit_length(), "slot": max(0, slots - 1).bit_length()}
+    memories = {**front.images, **program.images, **back.images}
+    fractions = zip(features, fixed.front.word_fractions.tolist(), strict=True)
+    layout = Layout(
+        front=front.parameters,
+        engine=program.parameters,
+        back=back.parameters,
+        memories={name: (image.width, image.depth) for name, image in memories.items()},
+        inputs=[(c.name, c.fraction_bits, c.states) for c in fixed.front.regimes.columns]
+        + [(name, bits, ()) for name, bits in fractions],
+    )
+    for ours, theirs in zip(layout.inputs, like.inputs, strict=True) if like else ():
+        if ours != theirs:
+            raise misfit(
+                f"it takes {ours[0]!r} where the hardware takes {theirs[0]!r}, or with another "
+                "range or other states",
+                "Train it on the same columns and conditions",
+            )
+    assert like is None or layout == like
+    return Assembly(program, front, back, layout)
+
+
+def other_multipliers(layout: Layout) -> int:
+    """Those outside the array: conditioning, slopes, tables, element-wise products and squares."""
+    slopes = 0 if layout.front["SERIAL"] else int(layout.front["SLOPES"])
+    in_engine = ("SEGMENT" in layout.memories) + int(layout.engine["HAS_MULTIPLIER"])
+    return int(layout.engine["WAYS"]) * (2 + slopes + in_engine)
+
+
+def monitor_ports(ways: int) -> list[Port]:
     beat = {"tdata": WORD_BITS * ways, "tkeep": WORD_BITS // 8 * ways, "tuser": 1, "tlast": 1}
-    ports = [
+    return [
         *stream_ports("s_axis", beat),
         *stream_ports("m_axis", {"tdata": RESULT_BITS, "tkeep": RESULT_BITS // 8, "tlast": 1}),
         *(
@@ -102,52 +141,61 @@ def write_monitor(
         ),
         *(Port("output", pin) for pin in ("alarm", "healthy", "irq")),
     ]
+
+
+def write_monitor(
+    folder: Path,
+    name: str,
+    fixed: FixedMonitor,
+    assembly: Assembly,
+    watchdog_cycles: int,
+    design_id: int,
+) -> bytes:
+    """Write the RTL, and return the image that loads the same model in the field."""
+    program, layout, ways = assembly.program, assembly.layout, assembly.program.shape.ways
+    signature = update.self_test_signature(fixed.network, ways)
+    identity = {
+        "DESIGN": Image.pack([(design_id, 32)]),
+        "SIGNATURE": Image.pack([(signature, update.SIGNATURE_BITS)]),
+    }
+    memories = {**identity, **assembly.front.images, **program.images, **assembly.back.images}
+    sections = update.sections(memories, layout.hardware_id)
+    model = Part(
+        "update/hf_model.sv",
+        {
+            **{key: layout.engine[key] for key in ("WAYS", "VALUE_BITS", "INPUT_GROUPS")},
+            **update.loader_parameters(sections),
+            "HARDWARE_ID": f"32'h{layout.hardware_id:08x}",
+            "SELF_TEST_AT_RESET": "SELF_TEST_AT_RESET",
+        },
+        identity,
+    )
+    engine, nets = engine_part(program)
+    nets |= dict.fromkeys(_FLAGS.split(), 1) | dict.fromkeys(_WORDS.split(), 32) | _BUSES
+    for net, count in (("regime", "REGIMES"), ("slot", "SLOTS")):
+        nets[net] = max(0, int(layout.back[count]) - 1).bit_length()
+    nets["row_values"] = nets["in_values"]
     write_rtl(
         folder,
         name,
         "Rows in, health scores and alarms out. interface.json gives the formats.",
-        ports,
+        monitor_ports(ways),
         nets,
-        [_front_part(fixed, program, common), engine, back, Part("monitor/hf_axil.sv")],
-        assignments={"m_axis_tkeep": "16'hffff", "m_axis_tlast": "ends_packet"},
+        [
+            assembly.front,
+            model,
+            replace(engine, nets={"rst": "model_rst"}),
+            replace(
+                assembly.back, parameters={**layout.back, "WATCHDOG_CYCLES": "WATCHDOG_CYCLES"}
+            ),
+            Part("monitor/hf_axil.sv"),
+        ],
+        assignments={
+            "model_rst": "!aresetn || flush",
+            "m_axis_tkeep": "16'hffff",
+            "m_axis_tlast": "ends_packet",
+        },
         generated={"hf_registers.sv": render("hf_registers.sv.j2", fields=register_fields())},
+        top_parameters={"WATCHDOG_CYCLES": f"32'd{watchdog_cycles}", "SELF_TEST_AT_RESET": 0},
     )
-
-
-def _front_part(fixed: FixedMonitor, program: Program, common: Parameters) -> Part:
-    front, ways = fixed.front, program.shape.ways
-
-    def padded(values: Ints) -> Ints:
-        spare = program.input_groups * ways - values.shape[-1]
-        return np.pad(np.atleast_2d(values), ((0, 0), (0, spare)))
-
-    slopes = [] if front.slope is None else list(front.slope.swapaxes(0, 1))
-    mean_bits, gain_bits = signed_bits(front.mean), signed_bits(front.gain)
-    slope_bits = signed_bits(0, *slopes)
-    entry = [(front.mean, mean_bits), (front.gain, gain_bits), *((s, slope_bits) for s in slopes)]
-    images = {"COEFFICIENT": Image.pack([(padded(values), bits) for values, bits in entry], ways)}
-    parameters: Parameters = {
-        **common,
-        "GROUPS": program.input_groups,
-        "COLUMNS": len(front.regimes.columns),
-        "SLOPES": len(slopes),
-        "MEAN_BITS": mean_bits,
-        "GAIN_BITS": gain_bits,
-        "SLOPE_BITS": slope_bits,
-        "SLOPE_SHIFT": front.slope_shift,
-        "DIFFERENCE_BITS": front.difference_bits,
-        "CONDITIONING_SHIFT": front.shift,
-        "LIMIT": front.limit,
-    }
-    if front.regimes.columns:
-        edges = [(edge, CONDITION_BITS) for edge in front.boxes()]
-        images["BOX"] = Image.pack(edges, len(front.regimes.columns))
-    if machines := front.machines:
-        images["LIMIT"] = Image.pack([(padded(machines.baseline_limit), machines.state_bits)], ways)
-        parameters |= {
-            "STATE_BITS": machines.state_bits,
-            "BASELINE_ROWS": machines.baseline_rows,
-            "SMOOTHING_SHIFT": machines.smoothing_shift,
-            "STATE_SHIFT": machines.output_shift,
-        }
-    return Part("monitor/hf_front.sv", parameters, images)
+    return update.image_file(sections, layout.hardware_id, design_id)

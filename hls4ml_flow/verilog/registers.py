@@ -21,6 +21,8 @@ class Field(NamedTuple):
     reset: int | None
     strobes: bool
     description: str
+    codes: dict[str, int]
+    """The names of its values, if it has any."""
 
     @property
     def signal(self) -> str:
@@ -42,6 +44,7 @@ def register_fields() -> tuple[Field, ...]:
             reset if isinstance(reset := field.get_property("reset"), int) else None,
             bool(field.get_property("swmod")),
             field.get_property("desc") or "",
+            {code.name: code.value for code in field.get_property("encode") or ()},
         )
         for register in compiler.elaborate().top.registers()
         for field in register.fields()

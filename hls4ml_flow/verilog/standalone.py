@@ -54,6 +54,7 @@ class Standalone:
             + stream_ports("m_axis", {"tdata": beat_bits, "tlast": 1}),
             nets,
             [shell, engine],
+            assignments={"load": "0"},
         )
         simulator = Simulator(folder.absolute(), name, beat_bits, beat_bits, schedule.cycles + 100)
         return cls(simulator, ways, lowered.input.size, lowered.input_format, output)

@@ -9,7 +9,7 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.tools import find_tool
 from hls4ml_flow.verilog.top import rtl_sources
 
-_SCRIPTS = {
+SCRIPTS = {
     "xc7": "synth_xilinx -family xc7 -flatten -noiopad",
     "ecp5": "synth_ecp5",
     "ice40": "synth_ice40 -dsp",
@@ -23,10 +23,10 @@ def lint(folder: Path, top: str) -> None:
 
 
 def synthesise(folder: Path, top: str, family: str) -> dict[str, int]:
-    if family not in _SCRIPTS:
-        raise FlowError(f"There is no family {family!r}. Choose one of {', '.join(_SCRIPTS)}.")
+    if family not in SCRIPTS:
+        raise FlowError(f"There is no family {family!r}. Choose one of {', '.join(SCRIPTS)}.")
     sources = " ".join(source.name for source in rtl_sources(folder))
-    script = f"read_verilog -defer -sv {sources}; {_SCRIPTS[family]} -top {top}"
+    script = f"read_verilog -defer -sv {sources}; {SCRIPTS[family]} -top {top}"
     with tempfile.TemporaryDirectory(prefix="hls4ml-flow-") as scratch:
         copy = shutil.copytree(folder, Path(scratch, "rtl"))
         find_tool("yosys").run("-q", "-p", f"{script}; tee -q -o cells.json stat -json", cwd=copy)

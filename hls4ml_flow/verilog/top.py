@@ -11,11 +11,16 @@ from hls4ml_flow.sources import FIRMWARE, render
 from hls4ml_flow.verilog.images import Image, Parameters
 from hls4ml_flow.verilog.program import Program
 
+LOAD_BUS_BITS = 31
+
 
 class Port(NamedTuple):
     direction: str
     name: str
     width: int = 1
+
+
+CLOCK_PORTS = (Port("input", "aclk"), Port("input", "aresetn"))
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Part:
     parameters: Parameters = field(default_factory=dict)
     images: Mapping[str, Image] = field(default_factory=dict)
     """By the prefix of the parameter that names each one's file."""
+    nets: Mapping[str, str] = field(default_factory=dict)
+    """For the ports that connect to a net of another name."""
 
 
 def engine_part(program: Program) -> tuple[Part, dict[str, int]]:
@@ -34,7 +41,7 @@ def engine_part(program: Program) -> tuple[Part, dict[str, int]]:
     ways = program.shape.ways
     nets = dict.fromkeys(["clk", "rst", "in_valid", "out_valid", "out_last", "out_saturated"], 1)
     nets |= dict.fromkeys(["in_values", "out_values"], ways * program.value_bits)
-    nets |= {"out_keep": ways, "out_tags": 3}
+    nets |= {"out_keep": ways, "out_tags": 3, "load": LOAD_BUS_BITS}
     return Part("engine/hf_engine.sv", program.parameters, program.images), nets
 
 
@@ -53,6 +60,7 @@ def write_rtl(
     parts: Sequence[Part],
     assignments: Mapping[str, str] | None = None,
     generated: Mapping[str, str] | None = None,
+    top_parameters: Parameters | None = None,
 ) -> None:
     """`generated` holds the text of further modules. `files.f` lists all in compile order."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -67,12 +75,10 @@ def write_rtl(
                 "module": source.stem,
                 "name": source.stem.removeprefix("hf_"),
                 "parameters": parameters,
-                "ports": re.findall(
-                    r"^ +(?:in|out)put +logic (?:.*\])? *(\w+)", source.read_text(), re.M
-                ),
+                "ports": {port: part.nets.get(port, port) for port in port_names(source)},
             }
         )
-    modules = _with_dependencies([FIRMWARE / part.source for part in parts])
+    modules = with_dependencies([FIRMWARE / part.source for part in parts])
     for module in modules:
         shutil.copyfile(module, folder / module.name)
     texts = dict(generated or {})
@@ -80,7 +86,8 @@ def write_rtl(
         "top.v.j2",
         name=name,
         summary=summary,
-        ports=[Port("input", "aclk"), Port("input", "aresetn"), *ports],
+        parameters=top_parameters,
+        ports=[*CLOCK_PORTS, *ports],
         nets=nets,
         assignments={"clk": "aclk", "rst": "!aresetn", **(assignments or {})},
         parts=instances,
@@ -90,11 +97,15 @@ def write_rtl(
     (folder / "files.f").write_text("\n".join([*(m.name for m in modules), *texts]) + "\n")
 
 
+def port_names(source: Path) -> list[str]:
+    return re.findall(r"^ +(?:in|out)put +logic (?:.*\])? *(\w+)", source.read_text(), re.M)
+
+
 def rtl_sources(folder: Path) -> list[Path]:
     return [folder / name for name in (folder / "files.f").read_text().split()]
 
 
-def _with_dependencies(roots: Sequence[Path]) -> list[Path]:
+def with_dependencies(roots: Sequence[Path]) -> list[Path]:
     """The modules that these use, directly or not, with packages first."""
     library = {path.stem: path for path in FIRMWARE.rglob("hf_*.sv")}
     found, pending = set(), list(roots)

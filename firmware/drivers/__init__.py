@@ -1,0 +1,1 @@
+"""Drivers that a build carries with it."""

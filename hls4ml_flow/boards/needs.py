@@ -1,0 +1,63 @@
+"""What a monitor is estimated to take of a board, from its layout alone."""
+
+from hls4ml_flow.boards.catalogue import Board, Memory, Multipliers, Needs, boards
+from hls4ml_flow.monitor.regimes import CONDITION_BITS
+from hls4ml_flow.verilog.images import Parameters
+from hls4ml_flow.verilog.layout import Layout
+
+FRAME_BYTES = 512
+"""The UART bridge's buffer is at least this large."""
+
+
+def needs_of(layout: Layout, board: Board) -> Needs:
+    front, engine = _numbers(layout.front), _numbers(layout.engine)
+    ways, bits, slots = engine["WAYS"], engine["VALUE_BITS"], front["SLOTS"]
+    array, banks = engine["LANES"] * engine["TERMS"], engine["TERMS"] // ways
+    multipliers = [
+        Multipliers(array, bits, engine["WEIGHT_BITS"]),
+        Multipliers(ways * (1 + engine["HAS_MULTIPLIER"]), bits, bits),
+    ]
+    if front["SERIAL"]:
+        operand = max(front["DIFFERENCE_BITS"], CONDITION_BITS * bool(front["SLOPES"]))
+        multipliers.append(Multipliers(1, operand, front["GAIN_BITS"]))
+    else:
+        multipliers.append(Multipliers(ways, front["DIFFERENCE_BITS"], front["GAIN_BITS"]))
+        multipliers.append(Multipliers(ways * front["SLOPES"], CONDITION_BITS, front["SLOPE_BITS"]))
+    if "SEGMENTS" in engine:
+        multipliers.append(Multipliers(ways, engine["SLOPE_BITS"], engine["OFFSET_BITS"] + 1))
+
+    memories = [Memory(*shape) for shape in layout.memories.values()]
+    memories += [Memory(ways * bits, engine["WORDS"])] * banks
+    memories += [Memory(ways * bits, engine["WORDS"] * banks)] * engine["HAS_OPERANDS"]
+    if slots:
+        states = 2 * ways * front["STATE_BITS"], 2 * slots * front["GROUPS"]
+        progress = Memory(front["BASELINE_ROWS"].bit_length() + 3, slots)
+        memories += [Memory(*states, bool(front["SERIAL"])), Memory(31, slots), progress]
+    if board.pins:
+        memories.append(Memory(8, frame_bytes(layout)))
+    return Needs(multipliers, memories=memories, luts=_luts(front, engine))
+
+
+def frame_bytes(layout: Layout) -> int:
+    """A buffer that holds a row with its padding and framing."""
+    front = _numbers(layout.front)
+    words = front["COLUMNS"] + front["FEATURES"] + 2 * front["WAYS"] + 2
+    return max(FRAME_BYTES, 2 ** (4 * words).bit_length())
+
+
+def boards_that_fit(layout: Layout) -> list[str]:
+    return [board.name for board in boards() if board.fits(needs_of(layout, board))]
+
+
+def _luts(front: dict[str, int], engine: dict[str, int]) -> int:
+    """Four-input LUTs with their flip-flops. Fitted to a few iCE40 designs, so only a guide."""
+    bits, sum_bits = engine["VALUE_BITS"], engine["SUM_BITS"]
+    way = 14 * sum_bits + 35 * bits + 22 * front.get("STATE_BITS", 0)
+    way += 25 * bits * (("SEGMENTS" in engine) + engine["HAS_MULTIPLIER"])
+    way += 0 if front["SERIAL"] else 150 * front["SLOPES"]
+    array = engine["LANES"] * (2 * sum_bits + engine["TERMS"] * (bits + engine["WEIGHT_BITS"]))
+    return 2850 + 90 * front["COLUMNS"] + engine["WAYS"] * way + array
+
+
+def _numbers(parameters: Parameters) -> dict[str, int]:
+    return {name: value for name, value in parameters.items() if isinstance(value, int)}

@@ -1,0 +1,42 @@
+"""Take a build to a bitstream for a board."""
+
+from pathlib import Path
+
+from hls4ml_flow.boards.project import Project
+from hls4ml_flow.boards.toolchains import how_to_run, toolchain, write_project
+from hls4ml_flow.console import say
+from hls4ml_flow.verification.report import REPORT_FILE, Report, Routed
+
+
+def bitstream(
+    folder: str | Path, *, board: str | Path | None = None, clock: float | None = None
+) -> Routed | None:
+    """Write the board's project, run it, and add the result to `report.json`.
+
+    Returns None if the board needs Vivado and there is none; the project is then ready to run.
+    """
+    project = Project.open(folder, board, clock)
+    build, name = project.design.folder, project.board.name
+    Report.load(build / REPORT_FILE)  # Find a damaged report before the long run, not after it.
+    write_project(project)
+    if not toolchain(project).is_installed():
+        say(f"Vivado is not on PATH, so there is no bitstream yet. Wrote {project.folder}.")
+        say(how_to_run(project))
+        return None
+    # If this run is cut short, an earlier result must not stand for it.
+    Report.load(build / REPORT_FILE).with_boards(build, {name: None}).write(build)
+    routed = toolchain(project).implement(project)
+    report = Report.load(build / REPORT_FILE).with_boards(build, {name: routed})
+    report.write(build)
+
+    for cell, (used, available) in routed.utilisation.items():
+        say(f"{cell:16}{used:8,}" + (f" of {available:,}" if available else ""))
+    say(f"Routed for {routed.fmax_mhz:g} MHz, and runs at {routed.clock_mhz:g} MHz.")
+    if routed.bitstream:
+        cycles = report.hardware.estimated_latency_cycles
+        say(f"A row takes {cycles / routed.clock_mhz:.4g} us. Wrote {build / routed.bitstream}")
+    else:
+        say("Timing FAILED, so there is no bitstream. Give a lower --clock.")
+    if not report.passed:
+        say(f"This build has not passed the gate. Run `hls4ml-flow verify {build}`.")
+    return routed

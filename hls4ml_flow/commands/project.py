@@ -1,0 +1,17 @@
+"""Write the project that puts a build on a board."""
+
+from pathlib import Path
+
+from hls4ml_flow.boards.project import Project
+from hls4ml_flow.boards.toolchains import how_to_run, write_project
+from hls4ml_flow.console import say
+
+
+def project(
+    folder: str | Path, *, board: str | Path | None = None, clock: float | None = None
+) -> Path:
+    """Write `boards/<board>/`, which needs nothing outside itself, and return its path."""
+    opened = Project.open(folder, board, clock)
+    write_project(opened)
+    say(f"Wrote {opened.folder}. {how_to_run(opened)}")
+    return opened.folder

@@ -1,0 +1,22 @@
+"""What a monitor's bitstream fixes for good. Models with the same layout load into one another."""
+
+import json
+import zlib
+
+from hls4ml_flow.records import Record
+from hls4ml_flow.verilog import update
+from hls4ml_flow.verilog.images import Parameters
+
+
+class Layout(Record):
+    front: Parameters
+    engine: Parameters
+    back: Parameters
+    memories: dict[str, tuple[int, int]]
+    """The width and depth of each one that an image loads."""
+    inputs: list[tuple[str, int, tuple[str, ...]]]
+    """The name, fraction bits and states of each word of a row, which senders depend on."""
+
+    @property
+    def hardware_id(self) -> int:
+        return zlib.crc32(json.dumps([update.FORMAT, self.model_dump()], sort_keys=True).encode())

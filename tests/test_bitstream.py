@@ -1,0 +1,118 @@
+"""Sizing for a board, a real bitstream, and the netlist that went into it."""
+
+import json
+import re
+import shutil
+import time
+
+import numpy as np
+import pytest
+from hls4ml_flow.firmware.drivers.hf_monitor import Monitor
+from hls4ml_flow.models.dense import random_layers, save_onnx
+from simulated import assert_reference, score_all, uart_board
+from test_build import contents
+
+from hls4ml_flow import FlowError, build, project
+from hls4ml_flow.boards import nextpnr
+from hls4ml_flow.boards.catalogue import find_board
+from hls4ml_flow.boards.needs import needs_of
+from hls4ml_flow.tools import find_tool
+from hls4ml_flow.verification.report import Report
+
+
+def test_the_demo_gives_a_bitstream_whose_netlist_matches_the_reference(demo, tmp_path, cli):
+    folder = shutil.copytree(demo.deployed.folder, tmp_path / "moved build")
+    status, output = cli("bitstream", folder)
+    assert status == 0, output
+    report = Report.load(folder / "report.json")
+    routed, board = report.boards["icebreaker"], find_board("icebreaker")
+    assert routed.met_timing and report.hardware.fmax_mhz == routed.fmax_mhz >= 12
+    content = (folder / routed.bitstream).read_bytes()
+    assert b"\x7e\xaa\x99\x7e" in content[:16] and len(content) > 100_000
+    needs, used = needs_of(demo.deployed.record.layout, board), routed.utilisation
+    assert used["ICESTORM_DSP"][0] <= board.dsps_for(needs)
+    assert used["ICESTORM_RAM"][0] <= board.ram_blocks_for(needs)
+    assert used["ICESTORM_LC"][0] == pytest.approx(needs.luts, rel=0.1)
+
+    # The result stands as long as the RTL does.
+    assert Report.unverified(demo.deployed.record).with_boards(folder).boards == report.boards
+    (folder / "rtl" / "health_monitor_tile.mem").write_text("0\n")
+    assert report.with_boards(folder).hardware.fmax_mhz is None
+
+    cells = find_tool("yosys").path.resolve().parents[1] / "share/yosys/ice40/cells_sim.v"
+    sources = [cells, folder / "boards" / "icebreaker" / nextpnr.NETLIST]
+    with (
+        uart_board(sources, tmp_path, 12, "-DNO_ICE40_DEFAULT_ASSIGNMENTS") as (port, _),
+        Monitor.over_serial(port, folder, timeout=20) as monitor,
+    ):
+        assert_reference(score_all(monitor, demo.rows), demo.deployed, demo.rows)
+        monitor.update(demo.update.folder)
+        assert_reference(score_all(monitor, demo.rows), demo.update, demo.rows)
+
+
+def test_missed_timing_is_exit_1_and_leaves_no_bitstream(small_build, cli, monkeypatch):
+    def route(program, *arguments, cwd):
+        assert program == "nextpnr-ecp5"
+        assert arguments[arguments.index("--freq") + 1] == "50"
+        timing = {"fmax": {"clk": {"achieved": 49.9}}, "utilization": {}}
+        (cwd / "nextpnr.json").write_text(json.dumps(timing))
+
+    monkeypatch.setattr(nextpnr, "synthesise", lambda project: None)
+    monkeypatch.setattr(nextpnr, "run_yowasp", route)
+    status, output = cli("bitstream", small_build, "--board", "ulx3s-85f")
+    assert status == 1 and "Timing FAILED" in output and not list(small_build.rglob("*.bit"))
+    assert not Report.load(small_build / "report.json").boards["ulx3s-85f"].met_timing
+
+
+def test_a_pll_makes_the_clock_and_the_watchdog_keeps_its_time(small_build, demo, tmp_path):
+    source = project(small_build, board="ulx3s-85f") / "src"
+    assert "EHXPLLL" in (source / "hf_pll.v").read_text()
+    assert "WATCHDOG_CYCLES(32'd500000000)" in (source / "board_top.v").read_text()
+    folder = shutil.copytree(demo.deployed.folder, tmp_path / "copy")
+    assert "SB_PLL40_PAD" in (project(folder, clock=18) / "src" / "hf_pll.v").read_text()
+    with pytest.raises(FlowError, match=r"cannot make 17 MHz. The nearest is --clock 1\d"):
+        project(folder, clock=17)
+    with pytest.raises(FlowError, match="cannot time 1000000 baud"):
+        project(folder, clock=4)
+
+
+@pytest.mark.parametrize("board", ["ulx3s-85f", "pynq-z2", "arty-a7-35t"])
+def test_a_project_does_not_depend_on_where_it_is(small_build, tmp_path, board):
+    elsewhere = shutil.copytree(small_build, tmp_path / "elsewhere")
+    assert contents(project(small_build, board=board)) == contents(project(elsewhere, board=board))
+
+
+def test_a_rate_gets_the_smallest_engine_and_too_high_a_one_the_quickest(demo, tmp_path):
+    def hardware(**budget):
+        model = demo.deployed.folder.with_name("deployed model")
+        return build(model, tmp_path, **budget).record.hardware
+
+    assert hardware(board="icebreaker", rate=1000).multipliers == 1
+    with pytest.raises(FlowError, match="No design that fits the iCEBreaker") as refusal:
+        hardware(board="icebreaker", latency="10us")
+    quickest = int(re.search(r"quickest takes (\d+)", str(refusal.value))[1])
+    assert hardware(board="icebreaker", latency=quickest).estimated_latency_cycles == quickest
+    roomy = hardware(board="ulx3s-85f", latency="10us")
+    assert roomy.estimated_latency_cycles <= 500 and not roomy.serial_front
+
+
+def test_a_model_that_cannot_fit_is_refused_with_the_boards_that_would_do(tmp_path):
+    model = save_onnx(random_layers([64, 128, 8, 128, 64]), tmp_path / "model.onnx")
+    rows, start = np.random.default_rng(0).normal(size=(200, 64)), time.process_time()
+    with pytest.raises(FlowError, match=r"needs \d+ RAM blocks of 30.*it fits: arty-a7-35t"):
+        build(model, tmp_path / "out", data=rows, board="icebreaker")
+    assert time.process_time() - start < 30 and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "Give --board"),
+        (["--board", "de10"], "Choose one of"),
+        (["--board", "icebreaker"], "Use `build --board icebreaker`"),
+        (["--board", "kv260", "--clock", "0"], "Give a value from 1"),
+    ],
+)
+def test_bitstream_refuses_before_it_writes(small_build, cli, options, message):
+    status, output = cli("bitstream", small_build, *options)
+    assert status == 2 and message in output and not (small_build / "boards").exists()
