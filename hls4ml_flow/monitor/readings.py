@@ -31,15 +31,15 @@ def status_of(invalid: Bools, unknown: Bools, saturated: Bools, calibrating: Boo
 class Debounce(Record):
     """Alarm when at least `needed` of a machine's last `window` scored rows were over."""
 
-    needed: int = Field(1, ge=1, le=MAX_DEBOUNCE)
-    window: int = Field(1, ge=1, le=MAX_DEBOUNCE)
+    needed: int = Field(default=1, ge=1, le=MAX_DEBOUNCE)
+    window: int = Field(default=1, ge=1, le=MAX_DEBOUNCE)
 
     def apply(self, over: Bools, status: Ints, machine: Ints) -> Bools:
         alarm = status == Status.SATURATED
         scored = np.flatnonzero(alarm | (status == Status.OK))
         for positions in rows_by_machine(machine[scored]):
             rows = scored[positions]
-            count = np.cumsum(over[rows])
+            count = np.cumsum(over[rows].astype(np.int64))
             count[self.window :] -= count[: -self.window].copy()
             alarm[rows] |= count >= self.needed
         return alarm

@@ -74,8 +74,8 @@ def _only_function_reading(network: Network, name: str) -> str | None:
 
 
 def _clipping_matters(network: Network, node: Node, reach: float) -> bool:
-    if isinstance(node, Activation) and FUNCTIONS[node.function].flat_beyond:
-        ends = np.abs(node.evaluate(np.linspace(-1, 1, 257) * FUNCTIONS[node.function].flat_beyond))
+    if isinstance(node, Activation) and (flat := FUNCTIONS[node.function].flat_beyond):
+        ends = np.abs(node.evaluate(np.linspace(-flat, flat, 257)))
         if 1.01 * ends.max() < reach:
             return False
     function = _only_function_reading(network, node.name)

@@ -35,7 +35,7 @@ class Words(NamedTuple):
     machine: Ints
 
     def take(self, rows: Ints) -> "Words":
-        return Words(*(column[rows] for column in self))
+        return Words._make(column[rows] for column in self)
 
 
 class FixedFront(Record):
@@ -99,7 +99,7 @@ class FixedFront(Record):
 def quantize_front(front: FrontEnd, bits: int, fraction: int) -> FixedFront:
     """A front end whose own rounding is small beside that of its `bits`-wide output."""
     conditioning, regimes = front.conditioning, front.regimes
-    machines = front.machines and quantize_machines(front.machines, bits, fraction)
+    machines = quantize_machines(front.machines, bits, fraction) if front.machines else None
     if machines:
         reach, output_lsb = GLITCH, machines.baseline_rows * 2.0**-machines.fraction
     else:

@@ -32,7 +32,7 @@ class Accuracy(Record):
         return max(p99, worst / MAX_OVER_TOLERANCE) / tolerance
 
     def failures(self, tolerance: float) -> list[str]:
-        found = []
+        found: list[str] = []
         for name, p99, worst in (
             ("score", self.error_p99, self.error_max),
             ("reconstruction", self.reconstruction_error_p99, self.reconstruction_error_max),

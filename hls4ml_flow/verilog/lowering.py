@@ -187,7 +187,7 @@ def _stock_table(lowered: Lowered, layer: Any, source: Value) -> Value:
     index = Format(index_bits, index_bits - reach.bit_length(), rounding="toward_zero")
     held = format_of(layer.get_attr("table_t"), layer)
     samples = function(np.ldexp(np.arange(-size // 2, size // 2), -index.fraction))
-    values = to_format(np.float32(samples) if _kind(layer) == "sigmoid" else samples, held)
+    values = to_format(samples.astype(np.float32) if _kind(layer) == "sigmoid" else samples, held)
     return lowered.look_up(lowered.cast(source, index), Table(values, values * 0, 0), held.fraction)
 
 

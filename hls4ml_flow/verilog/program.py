@@ -63,7 +63,9 @@ class _Assembler:
         stages = [stage for operation in operations for stage in operation.stages]
         formats = [lowered.input_format, *(stage.limit for stage in stages if stage.limit)]
         self._value_bits = max(
-            2, *(signed_bits(held.low, held.high) for held in [*formats, *stages])
+            2,
+            *(signed_bits(held.low, held.high) for held in formats),
+            *(signed_bits(stage.low, stage.high) for stage in stages),
         )
         # One constant shift serves all layers, whose own entries are scaled up to suit it.
         self._product_shift = max(operation.product_shift for operation in operations)

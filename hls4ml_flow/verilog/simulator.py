@@ -126,7 +126,7 @@ class Simulator:
             "COCOTB_LOG_LEVEL": "WARNING",
         }
         # Registers start from seeded noise, so that a missing reset shows.
-        command = [self.compile(), "+verilator+rand+reset+2", "+verilator+seed+1"]
+        command: list[str | Path] = [self.compile(), "+verilator+rand+reset+2", "+verilator+seed+1"]
         log = run([*command, *(f"+{k}={v}" for k, v in plusargs.items())], scratch, environment)
         if not (scratch / "results.xml").exists():
             raise ToolFailure(

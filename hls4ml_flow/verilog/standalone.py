@@ -76,5 +76,5 @@ class Standalone:
             np.ascontiguousarray(words).view(lane).reshape(len(rows), -1)[:, : self.output.size]
         )
         dtype = np.float32 if x.dtype == np.float32 else np.float64
-        values = np.ldexp(outputs.astype(np.float64), -self.output.fraction).astype(dtype)
+        values: Floats = np.ldexp(outputs.astype(np.float64), -self.output.fraction).astype(dtype)
         return values[0] if len(rows) == 1 else values
