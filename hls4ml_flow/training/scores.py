@@ -25,7 +25,8 @@ def scoring_network(
     """
     features = offsets.shape[1]
     layers = _Layers(parameters, inputs.shape[1], features)
-    origin, transform = np.zeros(options.latent), np.eye(options.latent)
+    origin: Floats = np.zeros(options.latent)
+    transform: Floats = np.eye(options.latent)
     terms = [] if options.score == "latent" else [_RESIDUAL]
     extra: list[Node] = []
     if options.score in ("sum", "latent"):
