@@ -141,7 +141,7 @@ def run_yowasp(program: str, *arguments: str, cwd: Path) -> str:
         raise FlowError(f"yowasp-{program} is missing. Reinstall hls4ml-flow.")
     script = next(iter(scripts))
     call = f"import {script.module}; {script.module}.{script.attr}()"
-    return run([sys.executable, "-I", "-c", call, *arguments], cwd, name=program)
+    return run([sys.executable, "-P", "-c", call, *arguments], cwd, name=program)
 
 
 def find_compiler() -> Tool:

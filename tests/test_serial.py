@@ -3,6 +3,7 @@
 import os
 import signal
 
+import numpy as np
 import pytest
 from hls4ml_flow.firmware.drivers.hf_monitor import Monitor, MonitorError, SerialLink
 from hls4ml_flow.models import machine
@@ -78,7 +79,7 @@ def test_rows_of_the_wrong_length_are_invalid(demo, board):
 
 def test_the_monitor_command_shows_scores(demo, board, cli, tmp_path):
     rows, port = rows_of(demo.rows), board[0]
-    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     machine.write_csv(columns | {"machine": demo.rows.units}, tmp_path / "rows.csv")
     sending = ["--data", tmp_path / "rows.csv"]
     assert "no row yet" in cli("monitor", demo.deployed.folder, port, "--count", 1)[1]

@@ -14,7 +14,7 @@ from hls4ml_flow.models.dense import random_layers, save_onnx
 from simulated import HARNESS, Buffer, Ip, assert_reference, ip_library, rows_of, score_all
 
 from hls4ml_flow import FlowError, build, verify
-from hls4ml_flow.tools import find_compiler
+from hls4ml_flow.tools import find_compiler, run
 
 
 @pytest.fixture(autouse=True)
@@ -185,23 +185,20 @@ def test_a_baseline_and_a_threshold_go_through_the_driver(demo, running):
     assert not monitor.read("events.alarm")
 
 
+def compile_c(folder, *arguments):
+    compiler = find_compiler().path
+    strict = ["-std=c99", "-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror"]
+    run([compiler.with_name(compiler.name.replace("g++", "gcc")), *strict, *arguments], folder)
+
+
 def test_the_c_driver_gets_the_references_scores(demo, tmp_path):
     for name, design in (("first", demo.deployed), ("second", demo.update)):
         shutil.copytree(design.folder / "drivers", tmp_path / name)
         header = (tmp_path / name / "health_monitor_design.h").read_text()
         header = header.replace("health_monitor", name).replace("HEALTH_MONITOR", name.upper())
         (tmp_path / name / f"{name}_design.h").write_text(header)
-    strict = ["-x", "c", "-std=c99", "-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror"]
-    sources = [
-        HARNESS / "c_driver.c",
-        "first/hf_monitor.c",
-        "-x",
-        "none",
-        ip_library(demo.deployed),
-    ]
-    find_compiler().run(
-        *strict, "-I.", *sources, "-Wl,--allow-shlib-undefined", "-o", "run", cwd=tmp_path
-    )
+    sources = [HARNESS / "c_driver.c", "first/hf_monitor.c", ip_library(demo.deployed)]
+    compile_c(tmp_path, "-I.", *sources, "-lm", "-Wl,--allow-shlib-undefined", "-o", "run")
     values = np.hstack([demo.deployed.fixed.front.regimes.values(demo.rows), demo.rows.features])
     *lines, name = subprocess.check_output(
         [tmp_path / "run", tmp_path / "second" / "model.bin"],
@@ -222,7 +219,7 @@ def test_any_name_stays_text_in_the_c_header(tmp_path):
         '#include <stdio.h>\n#include "drivers/health_monitor_design.h"\nint main(void) {'
         'for (int i = 0; i < 3; i++) printf("%s|", health_monitor_design.columns[i].name); }'
     )
-    find_compiler().run("-x", "c", "-std=c99", "names.c", "-o", "names", cwd=tmp_path)
+    compile_c(tmp_path, "names.c", "-o", "names")
     assert subprocess.check_output([tmp_path / "names"]).decode().split("|")[:3] == names
 
 

@@ -244,8 +244,10 @@ class Monitor:
             score * lsb,
             error * lsb,
             names[regime] if has_score and regime < len(names) else "",
-            *(bool(flags & bit) for bit in (16, 32, 64)),
-            tuple(features[index] for index in top if index < len(features)),
+            alarm=bool(flags & 16),
+            warning=bool(flags & 32),
+            odd_baseline=bool(flags & 64),
+            top_features=tuple(features[index] for index in top if index < len(features)),
         )
 
     def check_model(self) -> None:

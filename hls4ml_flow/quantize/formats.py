@@ -45,7 +45,9 @@ def quantize_network(
 ) -> FixedNetwork:
     """With `like`, the input and the score keep the binary points that its hardware fixes."""
     bits = precision.value_bits
-    fractions = _fractions(network, ranges, bits, finest_input, like and like.fractions[INPUT])
+    fractions = _fractions(
+        network, ranges, bits, finest_input, like.fractions[INPUT] if like else None
+    )
     square_lsb = network.scale * 4.0 ** -fractions[network.residual]
     score_shift = max(0, int(np.frexp(highest_score / square_lsb)[1]) - SCORE_BITS)
     score_shift = like.score_shift if like else score_shift

@@ -73,7 +73,7 @@ def assemble_monitor(
 ) -> Assembly:
     """With `like`, the parts take that layout, or the model is refused."""
     front_room, engine_room, back_room = (
-        Room(like and getattr(like, part), spare_bits) for part in ("front", "engine", "back")
+        Room(getattr(like, part, None), spare_bits) for part in ("front", "engine", "back")
     )
     ways, network = program.shape.ways, fixed.network
     assert program.value_bits == network.bits

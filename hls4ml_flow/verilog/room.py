@@ -52,10 +52,10 @@ class Room:
 
     def check(self, parameters: Parameters) -> Parameters:
         """What has no room to vary must be as it was deployed."""
-        for name in {**parameters, **self.deployed} if self.deployed is not None else ():
-            assert self.deployed is not None
-            if parameters.get(name, 0) != self.deployed.get(name, 0):
-                raise _differing(name, parameters.get(name, 0), self.deployed.get(name, 0))
+        deployed = parameters if self.deployed is None else self.deployed
+        for name in {**parameters, **deployed}:
+            if parameters.get(name, 0) != deployed.get(name, 0):
+                raise _differing(name, parameters.get(name, 0), deployed.get(name, 0))
         return parameters
 
 
