@@ -28,15 +28,17 @@ class Family(NamedTuple):
     """The widths and depths that one RAM block can take, with a write port and a read port."""
     lut_ram_depth: int
     """A memory no deeper than this takes no RAM block."""
+    lut_share: float
+    """Of its LUTs, for logic that takes one of four inputs."""
     uses_vivado: bool
 
 
 _RAM_18K = ((36, 512), (18, 1024), (9, 2048), (4, 4096), (2, 8192), (1, 16384))
 FAMILIES = {
-    "ice40": Family((16, 16), ((16, 256), (8, 512), (4, 1024), (2, 2048)), 2, False),
-    "ecp5": Family((18, 18), _RAM_18K, 64, False),
-    "xc7": Family((25, 18), _RAM_18K, 128, True),
-    "xcup": Family((27, 18), _RAM_18K, 128, True),
+    "ice40": Family((16, 16), ((16, 256), (8, 512), (4, 1024), (2, 2048)), 2, 1, False),
+    "ecp5": Family((18, 18), _RAM_18K, 32, 1, False),
+    "xc7": Family((25, 18), _RAM_18K, 64, 0.6, True),
+    "xcup": Family((27, 18), _RAM_18K, 64, 0.6, True),
 }
 
 
@@ -60,6 +62,7 @@ class Needs(NamedTuple):
     """Of memories whose shapes are not known yet. They are taken to fill their blocks."""
     memories: Sequence[Memory] = ()
     luts: int = 0
+    """Of four inputs."""
 
 
 class Pins(Record):
@@ -149,7 +152,7 @@ class Board(Record):
         resources = (
             ("DSP blocks", self.dsps_for(needs), self.dsps),
             ("RAM blocks", self.ram_blocks_for(needs), self.ram_blocks),
-            ("LUTs", needs.luts, self.luts),
+            ("LUTs", round(needs.luts * FAMILIES[self.family].lut_share), self.luts),
         )
         return [f"{used:,} {what} of {has:,}" for what, used, has in resources if used > has]
 

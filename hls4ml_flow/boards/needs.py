@@ -50,7 +50,7 @@ def boards_that_fit(layout: Layout) -> list[str]:
 
 
 def _luts(front: dict[str, int], engine: dict[str, int]) -> int:
-    """Four-input LUTs with their flip-flops. Fitted to a few iCE40 designs, so only a guide."""
+    """Four-input LUTs with their flip-flops. Fitted to a few designs, so only a guide."""
     bits, sum_bits = engine["VALUE_BITS"], engine["SUM_BITS"]
     way = 14 * sum_bits + 35 * bits + 22 * front.get("STATE_BITS", 0)
     way += 25 * bits * (("SEGMENTS" in engine) + engine["HAS_MULTIPLIER"])
