@@ -16,8 +16,12 @@ from hls4ml_flow import FlowError, build, project
 from hls4ml_flow.boards import nextpnr
 from hls4ml_flow.boards.catalogue import find_board
 from hls4ml_flow.boards.needs import needs_of
+from hls4ml_flow.boards.project import Project
+from hls4ml_flow.sources import FIRMWARE
 from hls4ml_flow.tools import find_tool
 from hls4ml_flow.verification.report import Report
+from hls4ml_flow.verification.simulate import run_rtl
+from hls4ml_flow.verilog.synthesis import lint
 
 
 def test_the_demo_gives_a_bitstream_whose_netlist_matches_the_reference(demo, tmp_path, cli):
@@ -32,7 +36,7 @@ def test_the_demo_gives_a_bitstream_whose_netlist_matches_the_reference(demo, tm
     needs, used = needs_of(demo.deployed.record.layout, board), routed.utilisation
     assert used["ICESTORM_DSP"][0] <= board.dsps_for(needs)
     assert used["ICESTORM_RAM"][0] <= board.ram_blocks_for(needs)
-    assert used["ICESTORM_LC"][0] == pytest.approx(needs.luts, rel=0.1)
+    assert used["ICESTORM_LC"][0] == pytest.approx(board.luts_for(needs), rel=0.1)
 
     # The result stands as long as the RTL does.
     assert Report.unverified(demo.deployed.record).with_boards(folder).boards == report.boards
@@ -48,6 +52,23 @@ def test_the_demo_gives_a_bitstream_whose_netlist_matches_the_reference(demo, tm
         assert_reference(score_all(monitor, demo.rows), demo.deployed, demo.rows)
         monitor.update(demo.update.folder)
         assert_reference(score_all(monitor, demo.rows), demo.update, demo.rows)
+
+
+def test_an_ice40_short_of_dsp_blocks_multiplies_thin_factors_in_luts(small, tmp_path):
+    build(
+        small / "model.onnx",
+        tmp_path,
+        data=small / "rows.csv",
+        condition="mode",
+        board="icebreaker",
+    )
+    opened = Project.open(tmp_path, None, None)
+    needs = needs_of(opened.design.record.layout, opened.board)
+    assert opened.board.soft_bits_for(needs) > 1
+    project(tmp_path)
+    nextpnr.synthesise(opened)
+    netlist = (opened.folder / nextpnr.NETLIST).read_text()
+    assert netlist.count("SB_MAC16 #(") == opened.board.dsps_for(needs) <= 8
 
 
 def test_missed_timing_is_exit_1_and_leaves_no_bitstream(small_build, cli, monkeypatch):
@@ -94,6 +115,19 @@ def test_a_rate_gets_the_smallest_engine_and_too_high_a_one_the_quickest(demo, t
     assert hardware(board="icebreaker", latency=quickest).estimated_latency_cycles == quickest
     roomy = hardware(board="ulx3s-85f", latency="10us")
     assert roomy.estimated_latency_cycles <= 500 and not roomy.serial_front
+
+
+def test_a_board_short_of_ram_gets_a_serial_front_end(small, tmp_path):
+    board = (FIRMWARE / "boards" / "icebreaker.toml").read_text()
+    (tmp_path / "mine.toml").write_text(board.replace("ram_blocks = 30", "ram_blocks = 14"))
+    rows = np.loadtxt(small / "rows.csv", delimiter=",", skiprows=1, usecols=range(6))
+    design = build(small / "model.onnx", tmp_path, data=rows, board=tmp_path / "mine.toml")
+    hardware, words = design.record.hardware, design.fixed.front.encode(design.rows())
+    assert hardware.serial_front
+    lint(tmp_path / "rtl", design.record.name)
+    run = run_rtl(design, words)
+    np.testing.assert_array_equal(run.readings.score, design.fixed.read_words(words).score)
+    assert run.latency_cycles == hardware.estimated_latency_cycles
 
 
 def test_a_model_that_cannot_fit_is_refused_with_the_boards_that_would_do(tmp_path):

@@ -10,6 +10,7 @@ from hls4ml_flow.models import machine
 from simulated import assert_reference, rows_of, score_all, uart_board
 
 from hls4ml_flow import project
+from hls4ml_flow.verification.design import open_build
 from hls4ml_flow.verilog.synthesis import lint
 from hls4ml_flow.verilog.top import rtl_sources
 
@@ -68,6 +69,19 @@ def test_a_lost_reply_repeats_neither_a_row_nor_a_write(demo, board):
         monitor.update(demo.update.folder)
         assert_reference(score_all(monitor, demo.rows), demo.update, demo.rows)
         assert monitor.link.retries > len(demo.rows) == monitor.read("rows.count")
+
+
+def test_a_top_with_several_words_in_a_beat_gives_the_references_scores(small_build):
+    design, source = open_build(small_build), project(small_build, board="arty-a7-35t") / "src"
+    assert design.record.hardware.engine.ways > 1
+    lint(source, "board_top")
+    rows = design.rows().take(slice(40, 60))
+    with (
+        uart_board(rtl_sources(source), source, 100) as (port, _),
+        Monitor.over_serial(port, small_build, timeout=2) as monitor,
+    ):
+        monitor.update()
+        assert_reference(score_all(monitor, rows), design, rows)
 
 
 def test_rows_of_the_wrong_length_are_invalid(demo, board):

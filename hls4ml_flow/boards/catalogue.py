@@ -24,6 +24,7 @@ Megahertz = Annotated[float, Field(ge=1, le=2000)]
 
 class Family(NamedTuple):
     dsp_bits: tuple[int, int]
+    most_soft_bits: int
     ram_shapes: tuple[tuple[int, int], ...]
     """The widths and depths that one RAM block can take, with a write port and a read port."""
     lut_ram_depth: int
@@ -33,12 +34,14 @@ class Family(NamedTuple):
     uses_vivado: bool
 
 
+_LUTS_PER_DSP = 40
+"""For a product with a factor of two or three bits."""
 _RAM_18K = ((36, 512), (18, 1024), (9, 2048), (4, 4096), (2, 8192), (1, 16384))
 FAMILIES = {
-    "ice40": Family((16, 16), ((16, 256), (8, 512), (4, 1024), (2, 2048)), 2, 1, False),
-    "ecp5": Family((18, 18), _RAM_18K, 32, 1, False),
-    "xc7": Family((25, 18), _RAM_18K, 64, 0.6, True),
-    "xcup": Family((27, 18), _RAM_18K, 64, 0.6, True),
+    "ice40": Family((16, 16), 3, ((16, 256), (8, 512), (4, 1024), (2, 2048)), 2, 1, False),
+    "ecp5": Family((18, 18), 1, _RAM_18K, 32, 1, False),
+    "xc7": Family((25, 18), 1, _RAM_18K, 64, 0.6, True),
+    "xcup": Family((27, 18), 1, _RAM_18K, 64, 0.6, True),
 }
 
 
@@ -123,11 +126,22 @@ class Board(Record):
     def uses_vivado(self) -> bool:
         return FAMILIES[self.family].uses_vivado
 
+    def soft_bits_for(self, needs: Needs) -> int:
+        """How many bits of a factor, beyond whole DSP blocks, are multiplied in LUTs."""
+        return 1 if self._dsps(needs, 1) <= self.dsps else FAMILIES[self.family].most_soft_bits
+
     def dsps_for(self, needs: Needs) -> int:
+        return self._dsps(needs, self.soft_bits_for(needs))
+
+    def luts_for(self, needs: Needs) -> int:
+        saved_dsps = self._dsps(needs, 1) - self.dsps_for(needs)
+        return round(needs.luts * FAMILIES[self.family].lut_share) + _LUTS_PER_DSP * saved_dsps
+
+    def _dsps(self, needs: Needs, soft_bits: int) -> int:
         wide, narrow = FAMILIES[self.family].dsp_bits
 
         def pieces(bits: int, port: int) -> int:
-            return max(1, -(-(bits - 1) // port))  # One bit left over takes an adder, not a block.
+            return max(1, -(-(bits - soft_bits) // port))
 
         return sum(
             number * pieces(max(a, b), wide) * pieces(min(a, b), narrow)
@@ -152,7 +166,7 @@ class Board(Record):
         resources = (
             ("DSP blocks", self.dsps_for(needs), self.dsps),
             ("RAM blocks", self.ram_blocks_for(needs), self.ram_blocks),
-            ("LUTs", round(needs.luts * FAMILIES[self.family].lut_share), self.luts),
+            ("LUTs", self.luts_for(needs), self.luts),
         )
         return [f"{used:,} {what} of {has:,}" for what, used, has in resources if used > has]
 

@@ -3,6 +3,7 @@
 import json
 import shlex
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 
 from hls4ml_flow.boards.needs import needs_of
@@ -20,22 +21,13 @@ _REPORT = "nextpnr.json"
 
 
 def write(folder: Path, project: Project) -> None:
-    board = project.board
     sources = [
         f"src/{n}" for n in write_uart_top(folder / "src", project) if not n.endswith(".mem")
     ]
-    synthesis = f"{SCRIPTS[board.family]} -top {TOP}"
-    steps = [f"read_verilog -defer -sv {' '.join(sources)}", synthesis]
-    if any(map(board.takes_large_ram, needs_of(project.design.record.layout, board).memories)):
-        # Yosys would rather use many small RAM blocks than a large one that is mostly empty.
-        steps[1:] = [
-            f"{synthesis} -run :map_ram",
-            'setattr -set ram_style "huge" a:single_port',
-            f"{synthesis} -spram -run map_ram:",
-        ]
+    steps = [f"read_verilog -defer -sv {' '.join(sources)}", *_synthesis(project)]
     steps += ["write_json netlist.json", f"write_verilog -noattr {NETLIST}"]
     (folder / _SYNTHESISE[-1]).write_text("\n".join(steps) + "\n")
-    (folder / _constraints(project)).write_text(pin_constraints(board))
+    (folder / _constraints(project)).write_text(pin_constraints(project.board))
     commands = map(shlex.join, (_SYNTHESISE, _route(project), _pack(project)))
     lines = ["#!/bin/sh", "# What `hls4ml-flow bitstream` runs, for tools of your own on PATH."]
     lines += ['cd "$(dirname "$0")" || exit', "set -e", *commands]
@@ -65,14 +57,37 @@ def implement(project: Project) -> Routed:
             "--multipliers or choose a larger board."
         ) from error
     report = json.loads((folder / _REPORT).read_text())
-    (clock,) = report["fmax"].values()
-    if met := clock["achieved"] >= project.clock_mhz:
+    fmax = min(clock["achieved"] for clock in report["fmax"].values())
+    if met := fmax >= project.clock_mhz:
         with progress("Packing the bitstream"):
             run_yowasp(*_pack(project), cwd=folder)
     cells = {k: (n["used"], n["available"]) for k, n in report["utilization"].items() if n["used"]}
     router = _route(project)[0]
     tools = {"yosys": find_tool("yosys").version, router: version(f"yowasp-{router}")}
-    return project.routed(met, clock["achieved"], cells, tools)
+    return project.routed(met, fmax, cells, tools)
+
+
+def _synthesis(project: Project) -> list[str]:
+    """Yosys's own script for the family, with steps put in before the labels where it wastes."""
+    board, needs = project.board, needs_of(project.design.record.layout, project.board)
+    extra = {}
+    if (soft := board.soft_bits_for(needs)) > 1:
+        # It spends four of an iCE40's eight DSP blocks on one 18-bit square.
+        sizes = ["A_MAXWIDTH=16", "B_MAXWIDTH=16", "Y_MINWIDTH=11", "NAME=$__MUL16X16"]
+        sizes += [f"{port}_MINWIDTH={soft + 1}" for port in "AB"]
+        extra["coarse"] = [
+            "opt -nodffe -nosdff; wreduce; opt_clean; wreduce t:$mul",
+            "techmap -map +/mul2dsp.v -map +/ice40/dsp_map.v -D DSP_" + " -D DSP_".join(sizes),
+            "chtype -set $mul t:$__soft_mul; alumacc t:$mul",
+        ]
+    if any(map(board.takes_large_ram, needs.memories)):
+        # It would rather use many small RAM blocks than a large one that is mostly empty.
+        extra["map_ram"] = ['setattr -set ram_style "huge" a:single_port']
+    return [
+        step
+        for start, end in pairwise(["", *extra, ""])
+        for step in (f"{SCRIPTS[board.family]} -top {TOP} -run {start}:{end}", *extra.get(end, ()))
+    ]
 
 
 def _constraints(project: Project) -> str:
