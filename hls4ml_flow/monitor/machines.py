@@ -1,9 +1,10 @@
 """The individual machine: its own baseline, and causal smoothing."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.signal import lfilter
 
 from hls4ml_flow.records import Bools, Floats, Ints, Record
@@ -13,7 +14,7 @@ GLITCH = 1024.0
 
 
 class Tracked(NamedTuple):
-    values: Floats
+    values: NDArray[Any]
     calibrating: Bools
     odd_baseline: Bools
     saturated: Bools

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.monitor.conditioning import Conditioning
-from hls4ml_flow.monitor.machines import Machines
+from hls4ml_flow.monitor.machines import Machines, Tracked
 from hls4ml_flow.monitor.readings import (
     TOP_FEATURES,
     Debounce,
@@ -18,14 +18,18 @@ from hls4ml_flow.monitor.readings import (
     top_features,
 )
 from hls4ml_flow.monitor.regimes import UNKNOWN, Regimes
+from hls4ml_flow.monitor.windows import Windows, sliding
 from hls4ml_flow.network.graph import Network
 from hls4ml_flow.records import Bools, Floats, Ints, Record
+
+
+Inputs = NDArray[Any] | Windows
 
 
 class Prepared(NamedTuple):
     """The network's input for each row (zero if it cannot be scored), and its status so far."""
 
-    inputs: NDArray[Any]
+    inputs: Inputs
     regime: Ints
     status: Ints
     odd_baseline: Bools
@@ -38,6 +42,8 @@ class FrontEnd(Record):
     regimes: Regimes
     conditioning: Conditioning
     machines: Machines | None = None
+    window: int = 1
+    """The network takes this many of a machine's latest rows, oldest first, one after another."""
 
     def prepare(self, dataset: Dataset) -> Prepared:
         invalid = ~dataset.complete()
@@ -48,22 +54,32 @@ class FrontEnd(Record):
             values = self.conditioning.apply(
                 dataset.features[known], regime[known], conditions[known]
             )
+        machine = self.machine_numbers(dataset)
         if self.machines:
-            tracked = self.machines.track(values, dataset.machine_numbers()[known])
-            return prepared_from(invalid, regime, *tracked)
-        never = np.zeros(len(values), bool)
-        return prepared_from(invalid, regime, values, never, never, never)
+            tracked = self.machines.track(values, machine[known])
+        else:
+            tracked = Tracked(values, *np.zeros((3, len(values)), bool))
+        return prepared_from(invalid, regime, machine, tracked, self.window, bool(self.machines))
+
+    @property
+    def has_state(self) -> bool:
+        return self.machines is not None or self.window > 1
+
+    def machine_numbers(self, dataset: Dataset) -> Ints:
+        """Without state for each machine, the hardware cannot tell them apart."""
+        return dataset.machine_numbers() * self.has_state
+
+    def contribution_names(self, count: int) -> list[str]:
+        """A feature's name, with how many rows back it lies if that is not the newest."""
+        rows = count // len(self.features)
+        lags = [f"[{row}]" if row else "" for row in range(1 - rows, 1)]
+        return [name + lag for lag in lags for name in self.features]
 
 
 def prepared_from(
-    invalid: Bools,
-    regime: Ints,
-    values: NDArray[Any],
-    calibrating: Bools,
-    odd_baseline: Bools,
-    saturated: Bools,
+    invalid: Bools, regime: Ints, machine: Ints, tracked: Tracked, window: int, skips_glitches: bool
 ) -> Prepared:
-    """Spread what was computed for the rows in a known regime back over all rows."""
+    """Spread what was computed for the rows in a known regime over all rows, and window them."""
     known = regime != UNKNOWN
 
     def spread(column: NDArray[Any]) -> NDArray[Any]:
@@ -71,8 +87,15 @@ def prepared_from(
         full[known] = column
         return full
 
-    status = status_of(invalid, ~known, spread(saturated), spread(calibrating))
-    return Prepared(spread(values), regime, status, spread(odd_baseline))
+    values, calibrating, odd_baseline, saturated = map(spread, tracked)
+    inputs: Inputs = values
+    if window > 1:
+        enters = known & ~calibrating & ~(saturated & skips_glitches)
+        inputs, is_full = sliding(values, enters, machine, window)
+        calibrating = ~is_full
+    return Prepared(
+        inputs, regime, status_of(invalid, ~known, saturated, calibrating), odd_baseline
+    )
 
 
 class Monitor(Record):
@@ -90,7 +113,7 @@ class Monitor(Record):
     def read(self, dataset: Dataset) -> Readings:
         prepared = self.front.prepare(dataset)
         scored = run_network(self.network, prepared.inputs)
-        machine = dataset.machine_numbers() * bool(self.front.machines)
+        machine = self.front.machine_numbers(dataset)
         return judge(prepared, scored, machine, self.threshold, self.warning, self.debounce)
 
 
@@ -118,7 +141,7 @@ def judge(
     return Readings(score, error, status, regime, over, alarm, warning, odd_baseline, top)
 
 
-def run_network(network: Network, inputs: Floats) -> tuple[Floats, Floats, Ints]:
+def run_network(network: Network, inputs: Inputs) -> tuple[Floats, Floats, Ints]:
     """Scores, reconstruction errors and top features. Overflow gives an infinite score, not NaN."""
     score, error = np.empty((2, len(inputs)))
     top = np.empty((len(inputs), TOP_FEATURES), np.int64)

@@ -78,5 +78,5 @@ def top_features(contributions: Floats | Ints) -> Ints:
 
 def blocks(rows: int, width: int) -> list[slice]:
     """Slices small enough that a layer's values for one of them stay in the processor's cache."""
-    step = max(256, 2**16 // width)
+    step = max(32, 2**17 // width)
     return [slice(start, start + step) for start in range(0, rows, step)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.monitor.machines import GLITCH
+from hls4ml_flow.monitor.machines import GLITCH, Tracked
 from hls4ml_flow.monitor.monitor import FrontEnd, Prepared, prepared_from
 from hls4ml_flow.monitor.regimes import UNKNOWN, Regimes, first_box
 from hls4ml_flow.quantize.arithmetic import (
@@ -52,6 +52,11 @@ class FixedFront(Record):
     limit: int
     """A result at or beyond `limit` or `~limit` saturates the row."""
     machines: FixedMachines | None
+    window: int
+
+    @property
+    def has_state(self) -> bool:
+        return self.machines is not None or self.window > 1
 
     @property
     def difference_bits(self) -> int:
@@ -69,7 +74,7 @@ class FixedFront(Record):
             _to_words(np.floor(on_grid), 0),
             _to_words(dataset.features, self.word_fractions),
             ~dataset.complete(),
-            dataset.machine_numbers() * bool(self.machines),
+            dataset.machine_numbers() * self.has_state,
         )
 
     def regime(self, words: Words) -> Ints:
@@ -82,9 +87,11 @@ class FixedFront(Record):
         saturated = np.asarray(((values == self.limit) | (values == ~self.limit)).any(axis=1))
         if self.machines:
             tracked = self.machines.track(values, saturated, words.machine[known])
-            return prepared_from(words.invalid, regime, *tracked)
-        never = np.zeros_like(saturated)
-        return prepared_from(words.invalid, regime, values, never, never, saturated)
+        else:
+            tracked = Tracked(values, *np.zeros((2, len(values)), bool), saturated)
+        return prepared_from(
+            words.invalid, regime, words.machine, tracked, self.window, bool(self.machines)
+        )
 
     def _condition(self, features: Ints, regime: Ints, conditions: Ints) -> Ints:
         difference = -self.mean[regime]
@@ -139,6 +146,7 @@ def quantize_front(front: FrontEnd, bits: int, fraction: int) -> FixedFront:
         shift=shift,
         limit=round(reach / output_lsb) - 1,
         machines=machines,
+        window=front.window,
     )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hls4ml_flow.monitor.machines import GLITCH, Machines, rows_by_machine
+from hls4ml_flow.monitor.machines import GLITCH, Machines, Tracked, rows_by_machine
 from hls4ml_flow.quantize.arithmetic import rails, shift_rounding, to_saturated
 from hls4ml_flow.records import Bools, Ints, Record
 
@@ -25,7 +25,7 @@ class FixedMachines(Record):
     def state_bits(self) -> int:
         return int(GLITCH).bit_length() + self.fraction + 2
 
-    def track(self, shares: Ints, glitch: Bools, machine: Ints) -> tuple[Ints, Bools, Bools, Bools]:
+    def track(self, shares: Ints, glitch: Bools, machine: Ints) -> Tracked:
         features = len(self.baseline_limit)
         values = shares * self.baseline_rows
         calibrating, odd_baseline = np.zeros((2, len(shares)), bool)
@@ -39,10 +39,8 @@ class FixedMachines(Record):
             sequences.append(later)
         values[calibrating | glitch, :features] = 0
         self._smooth(values[:, :features], sequences)
-        low, high = rails(self.output_bits)
-        values = np.clip(shift_rounding(values, self.output_shift), low, high)
-        at_rail = ((values == low) | (values == high)).any(axis=1)
-        return values, calibrating, odd_baseline, glitch | (at_rail & ~calibrating)
+        values = np.clip(shift_rounding(values, self.output_shift), *rails(self.output_bits))
+        return Tracked(values, calibrating, odd_baseline, glitch)
 
     def _smooth(self, values: Ints, sequences: list[Ints]) -> None:
         """Step all machines together, since rounding makes each one's recurrence sequential."""

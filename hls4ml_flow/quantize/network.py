@@ -142,7 +142,7 @@ class FixedNetwork(Record):
         scores = np.array([total, sums[self.residual]]) >> self.score_shift
         saturated = (scores >= FULL_SCALE).any(axis=0)
         low, high = rails(self.bits)
-        for tensor in (tensors[name] for name in self.watched):
+        for tensor in (tensors[name] for name in (INPUT, *self.watched)):
             if tensor.min() == low or tensor.max() == high:
                 saturated |= ((tensor == low) | (tensor == high)).any(axis=1)
         scores[:, saturated] = FULL_SCALE

@@ -180,10 +180,8 @@ def _ranges(monitor: Monitor, samples: list[_Sample]) -> Ranges:
 def _failures(
     monitor: Monitor, network: FixedNetwork, sample: _Sample, tolerance: float
 ) -> list[str]:
-    low, high = rails(network.bits)
-    inputs = to_saturated(sample.inputs, network.fractions[INPUT], low, high)
+    inputs = to_saturated(sample.inputs, network.fractions[INPUT], *rails(network.bits))
     score, error, top = network.score(inputs)
-    score[((inputs == low) | (inputs == high)).any(axis=1)] = FULL_SCALE
     lsb = network.score_lsb
     fixed = _judge(monitor, sample.regime, (score * lsb, error * lsb, top), FULL_SCALE * lsb)
     return accuracy(monitor, sample.regime, sample.exact, fixed, tolerance).failures(tolerance)
