@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
+from hls4ml_flow.importers.old_rewrite import Scaled
 from hls4ml_flow.network.graph import Graph
-from hls4ml_flow.network.rewrite import Scaled
 from hls4ml_flow.records import Floats
 
 Forward = Callable[[Floats], Floats]

@@ -16,6 +16,7 @@ from onnx.reference import ReferenceEvaluator
 from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.autoencoder import Autoencoder, check_feature_count
+from hls4ml_flow.importers.old_rewrite import GraphBuilder, Scaled
 from hls4ml_flow.importers.onnx_file import MAX_PARAMETERS, onnx_forward
 from hls4ml_flow.importers.onnx_operators import (
     CONSTANT_OPERATORS,
@@ -26,7 +27,6 @@ from hls4ml_flow.importers.onnx_operators import (
     UnsupportedUseError,
 )
 from hls4ml_flow.network.graph import INPUT
-from hls4ml_flow.network.rewrite import GraphBuilder, Scaled
 
 _DOMAINS = {"", "ai.onnx", "ai.onnx.ml"}
 _RECONSTRUCTION = re.compile(r"recon|hat|decod", re.IGNORECASE)

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from hls4ml_flow.importers.old_rewrite import GraphBuilder, Scaled
 from hls4ml_flow.network.graph import INPUT, Operator
-from hls4ml_flow.network.rewrite import GraphBuilder, Scaled
 from hls4ml_flow.records import Floats
 
 FLOAT_TYPES = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hls4ml_flow.importers.autoencoder import Autoencoder
+from hls4ml_flow.importers.old_rewrite import GraphBuilder, Scaled
 from hls4ml_flow.network.graph import INPUT, Dense, Network
-from hls4ml_flow.network.rewrite import GraphBuilder, Scaled
 from hls4ml_flow.records import Floats
 
 MAX_SPREAD_RATIO = 8

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from hls4ml_flow.records import Floats
 
@@ -31,9 +31,28 @@ def bounded(x: Any, bounds: tuple[float, float], tanh: Callable[[Any], Any] = np
 
 
 def _kl_root(x: Floats, gain: float) -> Floats:
+    return gain * _divergence_root(bounded(x, LATENT_LOG_VARIANCE))
+
+
+def _divergence_root(log_variance: Floats) -> Floats:
     """Its square is the variance's part of the KL divergence. The sign keeps it smooth at zero."""
-    v = bounded(x, LATENT_LOG_VARIANCE)
-    return gain * np.sign(v) * np.sqrt(np.maximum(np.expm1(v) - v, 0) / 2)
+    return np.sign(log_variance) * np.sqrt(np.maximum(np.expm1(log_variance) - log_variance, 0) / 2)
+
+
+def _softplus(x: Floats) -> Floats:
+    return np.logaddexp(x, 0.0)
+
+
+def _elu(x: Floats, alpha: float = 1.0) -> Floats:
+    return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0.0)))
+
+
+def _gelu_tanh(x: Floats) -> Floats:
+    return x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2
+
+
+def _hard_sigmoid(x: Floats, slope: float = 1 / 6, middle: float = 0.5) -> Floats:
+    return np.clip(slope * x + middle, 0.0, 1.0)
 
 
 def _nll_weight(x: Floats) -> Floats:
@@ -51,6 +70,19 @@ FUNCTIONS = {
     "leaky_relu": Function(lambda x, slope: np.where(x > 0, x, slope * x)),
     "sigmoid": Function(expit, flat_beyond=16),
     "tanh": Function(np.tanh, flat_beyond=8),
+    "elu": Function(_elu),
+    "selu": Function(lambda x: 1.0507009873554805 * _elu(x, 1.6732632423543772)),
+    "gelu": Function(lambda x: x * ndtr(x)),
+    "gelu_tanh": Function(_gelu_tanh),
+    "silu": Function(lambda x: x * expit(x)),
+    "mish": Function(lambda x: x * np.tanh(_softplus(x))),
+    "softplus": Function(_softplus),
+    "softsign": Function(lambda x: x / (1 + np.abs(x))),
+    "hard_sigmoid": Function(_hard_sigmoid),
+    "hard_silu": Function(lambda x: x * _hard_sigmoid(x)),
+    "clip": Function(lambda x, low, high: np.clip(x, low, high)),
+    "exp": Function(lambda x: np.exp(x)),
+    "divergence_root": Function(lambda x, gain: gain * _divergence_root(x)),
     "kl_root": Function(_kl_root, flat_beyond=64),
     "nll_weight": Function(_nll_weight, flat_beyond=32),
     "nll_root": Function(_nll_root, flat_beyond=32),

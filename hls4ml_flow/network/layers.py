@@ -1,0 +1,188 @@
+"""Dense and element-wise layers. Here and in the other layer modules, channels come last."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hls4ml_flow.network.builder import (
+    EXACT_BIAS_BITS,
+    EXACT_WEIGHT_BITS,
+    GraphBuilder,
+    can_be_exact,
+    is_binary,
+)
+from hls4ml_flow.network.functions import FUNCTIONS
+from hls4ml_flow.network.graph import OPERATORS, ZERO, Activation, Combine, Operator
+from hls4ml_flow.network.tensor import Tensor, broadcast, distinct
+from hls4ml_flow.records import Floats
+
+
+def dense(
+    builder: GraphBuilder,
+    label: str,
+    x: Tensor,
+    weights: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    exact: bool = False,
+) -> Tensor:
+    """`x @ weights + bias` on the last axis.
+
+    `exact` says that the weights come from a trained quantizer. It has effect if they are binary
+    fractions.
+    """
+    matrix = np.asarray(weights, np.float64)
+    if matrix.ndim != 2 or len(matrix) != x.shape[-1] or not matrix.size or not x.size:
+        raise ValueError(f"the weights of {label} do not fit its input")
+    offset = np.zeros(matrix.shape[1]) + (0.0 if bias is None else np.asarray(bias, np.float64))
+    if x.is_constant():
+        return Tensor.constant(x.offset @ matrix + offset)
+    exact = exact and is_binary(matrix, EXACT_WEIGHT_BITS)
+    patches = x.reshape(-1, len(matrix))
+    first, inverse = distinct(*patches.arrays)
+    patches, folded, shifts = fold_input(builder, patches[first], matrix, exact)
+    if len(first) == 1:  # In the order in which they are stored, the inputs need no table.
+        order = np.argsort(patches.addresses[0], kind="stable")
+        order = order[patches.addresses[0, order] != ZERO]
+        patches, folded = patches[:, order], folded[order]
+    shifts = shifts + offset
+    inner = shifts[0] if not exact or is_binary(shifts[0], EXACT_BIAS_BITS) else 0 * offset
+    result = builder.add_dense(label, patches, weights=folded, bias=inner, exact=exact)
+    return result.then(offset=shifts - inner)[inverse].reshape(*x.shape[:-1], -1)
+
+
+def fold_input(
+    builder: GraphBuilder, patches: Tensor, weights: Floats, exact: bool = False
+) -> tuple[Tensor, Floats, Floats]:
+    """Patches, weights for their bare addresses, and what the offsets add to each patch's sums.
+
+    A step that differs between patches, as an offset does beside padding, is settled first.
+    """
+    builder.note_use(patches)
+    is_read = patches.addresses != ZERO
+    gain = patches.gain[is_read.argmax(axis=0), np.arange(len(weights))]
+    offsets = np.where(np.abs(patches.offset) < 1e-12, 0.0, patches.offset)
+    folded = gain[:, None] * weights
+    is_shared = ((patches.gain == gain) | ~is_read).all() and (offsets == offsets[0]).all()
+    is_allowed = not exact or can_be_exact(folded, offsets[0] @ weights)
+    if is_shared and is_allowed and not builder.is_free_to_settle(patches):
+        return patches, folded, np.tile(offsets[0] @ weights, (len(offsets), 1))
+    patches = builder.settle(patches)
+    return patches, weights, patches.offset @ weights
+
+
+def activation(
+    builder: GraphBuilder, x: Tensor, function: str, parameters: Sequence[float] = ()
+) -> Tensor:
+    """`function` is a key of `FUNCTIONS`. It is computed once for each distinct element."""
+    values = tuple(map(float, parameters))
+    addresses = x.addresses.copy()
+    for key, chosen in builder.parts(x):
+        (part,), inverse = _in_stored_order(x[chosen])
+        label, source = f"{builder.labels[key]}_{function}", builder.store(part)
+        node = Activation(name=label, source=source, function=function, parameters=values)
+        addresses[chosen] = builder.add(node, part.size).addresses[inverse]
+    constants = FUNCTIONS[function].evaluate(np.where(addresses == ZERO, x.offset, 0.0), *values)
+    return Tensor.plain(addresses).then(offset=np.where(addresses == ZERO, constants, 0.0))
+
+
+def parametric_relu(builder: GraphBuilder, label: str, x: Tensor, slopes: ArrayLike) -> Tensor:
+    """A leaky ReLU whose slopes broadcast against `x`."""
+    slope = np.asarray(slopes, np.float64)
+    if slope.min() == slope.max():
+        return activation(builder, x, "leaky_relu", [slope.max()])
+    x = builder.settle(x)
+    below = activation(builder, x.then(-1.0), "relu").then(1 - slope)
+    return combine(builder, label, x, "add", below)
+
+
+def clip(builder: GraphBuilder, x: Tensor, low: float = -np.inf, high: float = np.inf) -> Tensor:
+    """With one limit this is a ReLU, which needs no table."""
+    if high == np.inf:
+        return x if low == -np.inf else activation(builder, x.then(1, -low), "relu").then(1, low)
+    if low == -np.inf:
+        return clip(builder, x.then(-1.0), low=-high).then(-1.0)
+    return activation(builder, x, "clip", (low, high))
+
+
+def batch_norm(
+    x: Tensor,
+    gamma: ArrayLike,
+    beta: ArrayLike,
+    mean: ArrayLike,
+    variance: ArrayLike,
+    epsilon: float,
+) -> Tensor:
+    """The statistics broadcast against `x`."""
+    gain = np.asarray(gamma, np.float64) / np.sqrt(np.asarray(variance, np.float64) + epsilon)
+    return x.then(gain, np.asarray(beta, np.float64) - np.asarray(mean, np.float64) * gain)
+
+
+def combine(
+    builder: GraphBuilder, label: str, left: Tensor, operator: Operator, right: Tensor
+) -> Tensor:
+    """`left <operator> right`, with broadcasting. Either may be a `Tensor.constant`."""
+    left, right = broadcast(left, right)
+    if left.is_constant() or right.is_constant():
+        return _with_constant(builder, left, operator, right)
+    if operator in {"add", "subtract"} and np.array_equal(left.addresses, right.addresses):
+        apply = OPERATORS[operator]
+        return Tensor(
+            left.addresses, apply(left.gain, right.gain), apply(left.offset, right.offset)
+        )
+    shape, left, right = left.shape, left.reshape(-1), right.reshape(-1)
+    left, right, gain, offset = _postpone_steps(builder, left, operator, right)
+
+    def is_costly_to_reorder(x: Tensor) -> tuple[int, bool]:
+        return len(np.unique(x.addresses)), not builder.is_free_to_settle(x)
+
+    if is_costly_to_reorder(left) >= is_costly_to_reorder(right):
+        (left, right), inverse = _in_stored_order(left, right)
+    else:
+        (right, left), inverse = _in_stored_order(right, left)
+    operand, source = builder.store(left), builder.store(right)
+    # The engine fuses a Combine with the layer that computes its source.
+    is_operand_later = builder.tensor(operand).addresses[0] > builder.tensor(source).addresses[0]
+    if is_operand_later and operator != "subtract":
+        operand, source = source, operand
+    node = Combine(name=label, operand=operand, operator=operator, source=source)
+    return builder.add(node, left.size)[inverse].then(gain, offset).reshape(*shape)
+
+
+def _in_stored_order(*tensors: Tensor) -> tuple[list[Tensor], np.ndarray]:
+    """The distinct elements in the order of the first tensor's addresses, and the way back."""
+    first, inverse = distinct(*(array for x in tensors for array in x.arrays))
+    order = np.argsort(tensors[0].addresses[first], kind="stable")
+    return [x[first[order]] for x in tensors], np.argsort(order)[inverse]
+
+
+def _with_constant(
+    builder: GraphBuilder, left: Tensor, operator: Operator, right: Tensor
+) -> Tensor:
+    x, constant = (left, right.offset) if right.is_constant() else (right, left.offset)
+    if operator == "multiply":
+        return x.then(gain=constant)
+    if operator == "maximum":
+        return clip(builder, x.then(offset=-constant), low=0.0).then(offset=constant)
+    if operator == "add":
+        return x.then(offset=constant)
+    return x.then(offset=-constant) if x is left else x.then(-1.0, constant)
+
+
+def _postpone_steps(
+    builder: GraphBuilder, left: Tensor, operator: Operator, right: Tensor
+) -> tuple[Tensor, Tensor, ArrayLike, ArrayLike]:
+    """Move affine steps behind the operator where that saves a diagonal layer ahead of it."""
+    if all(x.is_plain() or builder.is_free_to_settle(x) for x in (left, right)):
+        return left, right, 1.0, 0.0
+    bare = Tensor.plain(left.addresses), Tensor.plain(right.addresses)
+    has_same_gain = np.array_equal(left.gain, right.gain)
+    if operator == "multiply" and not (left.offset.any() or right.offset.any()):
+        return *bare, left.gain * right.gain, 0.0
+    if operator == "maximum" and has_same_gain and (left.gain > 0).all():
+        if np.array_equal(left.offset, right.offset):
+            return *bare, left.gain, left.offset
+    elif operator in {"add", "subtract"} and has_same_gain and not builder.is_free_to_settle(right):
+        return *bare, left.gain, OPERATORS[operator](left.offset, right.offset)
+    return left, right, 1.0, 0.0
