@@ -57,6 +57,8 @@ _TRAIN = [
     _switch("--discover-regimes", "find regimes in the features"),
     _option("--baseline-rows", "N", "that each machine learns its baseline from; 0 for none", int),
     _option("--smoothing-shift", "K", "smooth each machine by a factor of 2^-K", int),
+    _choice("--form", "dense conv lstm gru", "the kind of layers"),
+    _option("--window", "N", "of a machine's latest rows that the network reads", int),
     _choice("--model", "ae vae", "the kind of autoencoder"),
     _option("--hidden", "N,N", "the encoder's hidden layers, mirrored in the decoder", _sizes),
     _option("--latent", "N", "the bottleneck's size", int),

@@ -1,40 +1,20 @@
-"""Dense autoencoders in PyTorch: plain or variational, and optionally conditional.
+"""Autoencoders in PyTorch: plain or variational, and optionally conditional.
 
-A row holds the features, then any context values. The encoder sees both, and the decoder sees the
-latent and the context.
+An input is `window` rows, oldest first, each with the features and then any context values. The
+encoder sees both, and the decoder sees the latent and the context.
 """
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from typing import Any
 
 import torch
+from hls4ml_flow.models.coders import coders
+from hls4ml_flow.models.shapes import Layout
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, MixtureSameFamily, Normal
 
-from hls4ml_flow.network.functions import DECODER_LOG_VARIANCE, LATENT_LOG_VARIANCE, bounded
-
-
-class Stack(nn.Module):
-    """ReLU layers, then a linear head for the mean and perhaps one for the log-variance."""
-
-    def __init__(
-        self, sizes: Sequence[int], log_variance_bounds: tuple[float, float] | None
-    ) -> None:
-        super().__init__()
-        self.bounds = log_variance_bounds
-        self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes[:-1]))
-        self.mean = nn.Linear(sizes[-2], sizes[-1])
-        self.log_variance = nn.Linear(sizes[-2], sizes[-1]) if self.bounds else None
-
-    def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the log-variance, which is zero without a head of its own."""
-        for layer in self.hidden:
-            values = torch.relu(layer(values))
-        mean = self.mean(values)
-        if self.log_variance is None or self.bounds is None:
-            return mean, torch.zeros_like(mean)
-        return mean, bounded(self.log_variance(values), self.bounds, torch.tanh)
+from hls4ml_flow.network.functions import DECODER_LOG_VARIANCE, LATENT_LOG_VARIANCE
 
 
 class Autoencoder(nn.Module):
@@ -46,29 +26,39 @@ class Autoencoder(nn.Module):
         *,
         context: int = 0,
         likelihood: str = "mse",
+        form: str = "dense",
+        window: int = 1,
     ) -> None:
-        """`likelihood` is "mse", "bce" or "gaussian", for which the decoder learns a variance."""
+        """`likelihood` is "mse", "bce" or "gaussian", for which the decoder learns a variance.
+
+        `form` is "dense", "conv", "lstm" or "gru".
+        """
         super().__init__()
-        self.features, self.likelihood = features, likelihood
-        self.encoder = Stack(
-            [features + context, *hidden, latent],
+        self.features, self.window, self.likelihood = features, window, likelihood
+        self.encoder, self.decoder = coders(
+            form,
+            Layout(window, features, context),
+            hidden,
+            latent,
             LATENT_LOG_VARIANCE if isinstance(self, VariationalAutoencoder) else None,
-        )
-        self.decoder = Stack(
-            [latent + context, *reversed(hidden), features],
             DECODER_LOG_VARIANCE if likelihood == "gaussian" else None,
         )
 
     def forward(self, rows: Tensor) -> Tensor:
         """The reconstruction, from the latent's mean."""
-        return self.decode(self.encoder(rows)[0], rows[:, self.features :])[0]
+        return self.decode(self.encoder(rows)[0], self.split(rows)[1])[0]
+
+    def split(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The features, and the context."""
+        steps = rows.unflatten(1, (self.window, -1))
+        return steps[..., : self.features].flatten(1), steps[..., self.features :].flatten(1)
 
     def decode(self, latent: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         return self.decoder(torch.cat([latent, context.expand(*latent.shape[:-1], -1)], dim=-1))
 
     def log_likelihood_given(self, latent: Tensor, rows: Tensor) -> Tensor:
-        target = rows[:, : self.features]
-        mean, log_variance = self.decode(latent, rows[:, self.features :])
+        target, context = self.split(rows)
+        mean, log_variance = self.decode(latent, context)
         if self.likelihood == "bce":
             # Squashing both sides puts any input in (0, 1), and keeps the logits in input units.
             return -nn.functional.binary_cross_entropy_with_logits(
@@ -89,11 +79,10 @@ class VariationalAutoencoder(Autoencoder):
         hidden: Sequence[int],
         latent: int,
         *,
-        context: int = 0,
-        likelihood: str = "mse",
         prior_components: int = 1,
+        **options: Any,
     ) -> None:
-        super().__init__(features, hidden, latent, context=context, likelihood=likelihood)
+        super().__init__(features, hidden, latent, **options)
         self.has_mixture = prior_components > 1
         learned = self.has_mixture
         self.prior_logits = nn.Parameter(torch.zeros(prior_components), learned)

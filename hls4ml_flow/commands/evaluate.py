@@ -18,6 +18,7 @@ from hls4ml_flow.training.baselines import (
     plain_monitor,
     reconstruction_monitor,
 )
+from hls4ml_flow.training.examples import after_faults
 from hls4ml_flow.training.metrics import Figures, has_score, measure
 from hls4ml_flow.training.options import Options
 from hls4ml_flow.verification.design import open_build
@@ -28,6 +29,8 @@ class Evaluation(Record):
     faulty_rows: int
     unscored_rows: dict[str, int]
     """By status. They are left out for every method alike."""
+    rows_after_faults: int
+    """Healthy, but with a faulty row in their window. They are left out too."""
     methods: dict[str, Figures]
     unavailable: dict[str, str]
     """The baselines that could not be fitted, and why."""
@@ -55,11 +58,12 @@ def evaluate(
     wear_values = None if wear is None else read_columns(data, [wear])[wear]
 
     reference = monitor.read(dataset)
-    scored = has_score(reference)
+    mixed = after_faults(monitor.front, dataset, reference.status)
+    scored = has_score(reference) & ~mixed
     if not scored.any():
         raise FlowError(
             f"No row has a score ({_listed(_unscored(reference))}). Give complete rows from the "
-            "trained conditions, and more of them than a machine's baseline takes."
+            "trained conditions, and more of them than a machine's baseline and window take."
         )
 
     def figures(readings: Readings) -> Figures:
@@ -93,6 +97,7 @@ def evaluate(
         healthy_rows=int((scored & ~dataset.faulty).sum()),
         faulty_rows=int((scored & dataset.faulty).sum()),
         unscored_rows=_unscored(reference),
+        rows_after_faults=int(mixed.sum()),
         methods=methods,
         unavailable=unavailable,
     )
@@ -123,6 +128,8 @@ def print_evaluation(evaluation: Evaluation, console: Console | None = None) -> 
     console.print(table)
     if evaluation.unscored_rows:
         console.print(f"Left out, having no score: {_listed(evaluation.unscored_rows)}.")
+    if count := evaluation.rows_after_faults:
+        console.print(f"Left out, with a faulty row still in their window: {count:,} healthy.")
     for name, reason in evaluation.unavailable.items():
         console.print(f"{name}: not measured. {reason}")
 

@@ -12,7 +12,14 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.training.fitting import fit
 from hls4ml_flow.training.folder import TrainedModel, load_model_folder, save_model_folder
 from hls4ml_flow.training.interpolation import BETWEEN
-from hls4ml_flow.training.options import ConditioningKind, Likelihood, ModelKind, Options, ScoreKind
+from hls4ml_flow.training.options import (
+    ConditioningKind,
+    Form,
+    Likelihood,
+    ModelKind,
+    Options,
+    ScoreKind,
+)
 
 __all__ = ["TrainedModel", "load_model_folder", "train"]
 
@@ -34,6 +41,8 @@ def train(
     discover_regimes: bool = _DEFAULT.discover_regimes,
     baseline_rows: int = _DEFAULT.baseline_rows,
     smoothing_shift: int | None = _DEFAULT.smoothing_shift,
+    form: Form = _DEFAULT.form,
+    window: int | None = _DEFAULT.window,
     model: ModelKind = _DEFAULT.model,
     hidden: Sequence[int] | None = _DEFAULT.hidden,
     latent: int = _DEFAULT.latent,
@@ -100,12 +109,15 @@ def _report(trained: TrainedModel, out: Path) -> None:
     options, features = trained.options, len(trained.monitor.front.features)
     sizes = (features, *(options.hidden or ()))
     shape = "-".join(map(str, (*sizes, options.latent, *reversed(sizes))))
-    say(f"Network: {shape} {options.model.upper()}{'' if options.hidden else ', linear'}.")
+    kind = options.model.upper() + ("" if options.hidden else ", linear")
+    if (window := trained.monitor.front.window) > 1:
+        macs = trained.monitor.network.macs()
+        kind += f", {options.form} over {window} rows, {macs:,} multiplications a row"
+    say(f"Network: {shape} {kind}.")
     if machines := trained.monitor.front.machines:
-        say(
-            f"Each machine: a baseline of {machines.baseline_rows} rows, then smoothing by "
-            f"1/{2**machines.smoothing_shift}."
-        )
+        shift = machines.smoothing_shift
+        smoothing = f", then smoothing by 1/{2**shift}" if shift else ""
+        say(f"Each machine: a baseline of {machines.baseline_rows} rows{smoothing}.")
     if trained.probe:
         say(
             f"A probe finds the condition from the latent {trained.probe.accuracy:.0%} of the time "

@@ -48,6 +48,10 @@ def fit_front(
         f"{n} ({c} rows)" for n, c in zip(regimes.names, rows, strict=True) if c < _FEW_ROWS
     ]:
         notes.append(f"Few rows, so these borrow from the other conditions: {list_names(few)}.")
+    window = options.window_rows()
+    if window > 1 and options.smoothing_shift is None:
+        # Smoothing would blur the order of rows, which a window is there to see.
+        options = options.replace(smoothing_shift=0)
     if healthy.units is not None and options.baseline_rows:
         notes += _short_machines(healthy.units, options.baseline_rows)
         front = _with_machines(front, healthy, held_out, constant, options)
@@ -55,7 +59,7 @@ def fit_front(
         front = with_scatter(front, healthy)
     if options.conditional:
         front = front.replace(conditioning=with_context(front.conditioning, regimes, fitted))
-    return front, notes
+    return front.replace(window=window), notes
 
 
 def machine_offsets(front: FrontEnd, rows: Dataset) -> Floats:
@@ -66,7 +70,7 @@ def machine_offsets(front: FrontEnd, rows: Dataset) -> Floats:
 
 
 def _conditioned(front: FrontEnd, rows: Dataset) -> Floats:
-    return front.replace(machines=None).prepare(rows).inputs[:, : len(front.features)]
+    return front.replace(machines=None, window=1).prepare(rows).inputs[:][:, : len(front.features)]
 
 
 def _short_machines(units: np.ndarray, baseline_rows: int) -> list[str]:

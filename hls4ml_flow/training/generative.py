@@ -5,6 +5,7 @@ import numpy as np
 from hls4ml_flow.data.sources import Source
 from hls4ml_flow.data.table import list_names, read_dataset
 from hls4ml_flow.errors import FlowError
+from hls4ml_flow.models.shapes import Layout
 from hls4ml_flow.monitor.readings import Status, blocks
 from hls4ml_flow.records import Floats
 from hls4ml_flow.training.extras import needing_torch
@@ -20,8 +21,7 @@ with needing_torch():
 def torch_module(model: TrainedModel) -> Autoencoder:
     """The trained module, in double precision. It takes the rows of `monitor.front.prepare`."""
     with seeded(0):
-        features = len(model.monitor.front.features)
-        module = new_module(model.options, features, model.monitor.network.inputs).double()
+        module = new_module(model.options, Layout.of(model.monitor.front)).double()
     module.load_state_dict({name: torch.tensor(value) for name, value in model.parameters.items()})
     return module.requires_grad_(False)
 
@@ -32,6 +32,7 @@ def sample_prior(
     """Decoded draws from the prior, in the features' own units, at the centre of a regime.
 
     `condition` is one of `model.monitor.front.regimes.names`, by default the first.
+    With a window, the shape is (count, window, features).
     """
     front = model.monitor.front
     names = front.regimes.names
@@ -41,10 +42,11 @@ def sample_prior(
     low, high = front.regimes.low[regime], front.regimes.high[regime]
     expected = front.conditioning.expected(regime, (low + high) / 2)
     scale, features = front.conditioning.scale[regime], len(front.features)
-    context = torch.as_tensor(-expected / scale)[:, features:]
+    context = torch.as_tensor(-expected / scale)[:, features:].repeat(1, front.window)
     with seeded(seed):
-        drawn = _vae(model).sample(context).numpy()
-    return np.asarray(expected[:, :features] + drawn * scale[:, :features])
+        drawn = _vae(model).sample(context).numpy().reshape(count, front.window, features)
+    drawn = expected[:, None, :features] + drawn * scale[:, None, :features]
+    return np.asarray(drawn if front.window > 1 else drawn[:, 0])
 
 
 def log_likelihood(
@@ -61,7 +63,7 @@ def log_likelihood(
     inputs, _, status, _ = model.monitor.front.prepare(dataset)
     result = np.empty(len(inputs))
     with seeded(seed):
-        for block in blocks(len(inputs), samples * inputs.shape[1]):
+        for block in blocks(len(inputs), samples * model.monitor.network.inputs):
             result[block] = module.log_likelihood(torch.as_tensor(inputs[block]), samples).numpy()
     result[np.isnan(result) | (status == Status.SATURATED)] = -np.inf
     return np.where(np.isin(status, [Status.OK, Status.SATURATED]), result, np.nan)

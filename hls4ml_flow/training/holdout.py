@@ -5,21 +5,24 @@ import numpy as np
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.machines import rows_by_machine
+from hls4ml_flow.monitor.monitor import FrontEnd
 from hls4ml_flow.monitor.regimes import Regimes
 from hls4ml_flow.records import Bools, Ints
+from hls4ml_flow.training.examples import usable
 
 _FLEET = 4
 _LEAST_ROWS = 5
 _LEAST_FITTED_SHARE = 0.25
 
 
-def hold_out(healthy: Dataset, regimes: Regimes, share: float, baseline_rows: int) -> Bools:
+def hold_out(healthy: Dataset, regimes: Regimes, share: float, unscored_rows: int) -> Bools:
     """Whole machines from a fleet, or else the latest rows of each machine in each regime.
 
     Neighbouring rows resemble each other, so rows drawn at random would give thresholds too low.
+    `unscored_rows` is how many of a machine's first rows fill its baseline and its window.
     """
     machine, regime = healthy.machine_numbers(), regimes.assign(regimes.values(healthy))
-    scored = np.flatnonzero(np.bincount(machine) > baseline_rows)
+    scored = np.flatnonzero(np.bincount(machine) > unscored_rows)
     if len(scored) < _FLEET:
         return _latest(machine * (regime.max() + 1) + regime, share)
     count = max(1, round(share * len(scored)))
@@ -36,10 +39,21 @@ def _latest(group: Ints, share: float) -> Bools:
     return latest
 
 
-def require_rows(held_out: Bools, what: str) -> None:
+def split(front: FrontEnd, dataset: Dataset, status: Ints, held_out: Bools) -> tuple[Bools, Bools]:
+    """The healthy rows to train on and those to set thresholds on. No window lies in both."""
+    fitted, unseen = (usable(front, dataset, status, rows) for rows in (~held_out, held_out))
+    what, remedy = "healthy rows beyond the machines' baselines", "Record more."
+    if front.window > 1:
+        what = f"windows of {front.window} consecutive healthy rows from one machine"
+        remedy = "Record more, or shorten the window (--window)."
+    require_rows(held_out[fitted | unseen], what, remedy)
+    return fitted, unseen
+
+
+def require_rows(held_out: Bools, what: str, remedy: str = "Record more.") -> None:
     fitted, held = (~held_out).sum(), held_out.sum()
     if min(fitted, held) < _LEAST_ROWS:
         raise FlowError(
             f"There are too few {what}: {fitted} to train on and {held} to set thresholds on, "
-            f"where each needs {_LEAST_ROWS} and should have hundreds. Record more."
+            f"where each needs {_LEAST_ROWS} and should have hundreds. {remedy}"
         )

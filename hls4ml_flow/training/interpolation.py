@@ -16,7 +16,7 @@ from hls4ml_flow.monitor.conditioning import Conditioning
 from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
 from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.monitor.regimes import MAX_REGIMES, Regimes
-from hls4ml_flow.records import Floats
+from hls4ml_flow.records import Bools, Floats
 from hls4ml_flow.training.regimes import unique_names
 from hls4ml_flow.training.statistics import group_means
 from hls4ml_flow.training.thresholds import HealthyScores
@@ -60,13 +60,15 @@ def with_scatter(front: FrontEnd, healthy: Dataset) -> FrontEnd:
     return front.replace(conditioning=front.conditioning.replace(scale=scale))
 
 
-def with_interpolation(monitor: Monitor, healthy: Dataset, rates: tuple[float, float]) -> Monitor:
-    """`rates` are the wanted shares of false alarms and of warnings."""
+def with_interpolation(
+    monitor: Monitor, healthy: Dataset, usable: Bools, rates: tuple[float, float]
+) -> Monitor:
+    """Levels for the wanted `rates` of false alarms and of warnings, from the `usable` rows."""
     regimes = monitor.front.regimes
     bridges = [
         bridge
         for column, chain in _chains(regimes)
-        for bridge in _Chain(monitor.front, healthy, column, chain).bridges(monitor, rates)
+        for bridge in _Chain(monitor.front, healthy, column, chain).bridges(monitor, usable, rates)
     ][: MAX_REGIMES - len(regimes.names)]
     if not bridges:
         return monitor
@@ -131,14 +133,16 @@ class _Chain:
         good = {r: e for r, e in errors.items() if np.sqrt(np.mean(e**2)) <= _LARGEST_ERROR}
         return good if len(good) > 1 else {}
 
-    def bridges(self, monitor: Monitor, rates: tuple[float, float]) -> Iterator[_Bridge]:
+    def bridges(
+        self, monitor: Monitor, usable: Bools, rates: tuple[float, float]
+    ) -> Iterator[_Bridge]:
         if not (good := self.predictable()):
             return
         widening = np.ones(len(self.lines[0].scale))
         widening[: len(self.front.features)] = np.sqrt(
             1 + np.mean(np.square(list(good.values())), axis=0)
         )
-        left_out = [self._read_without(monitor, regime, widening) for regime in good]
+        left_out = [self._read_without(monitor, usable, regime, widening) for regime in good]
         score = np.concatenate([readings.score for readings in left_out])
         error = np.concatenate([readings.reconstruction_error for readings in left_out])
         if not len(score):
@@ -188,11 +192,14 @@ class _Chain:
         error = self._expected(line, regime) - self._expected(self.lines[regime], regime)
         return (error / line.scale)[: len(self.front.features)]
 
-    def _read_without(self, monitor: Monitor, regime: int, widening: Floats) -> Readings:
+    def _read_without(
+        self, monitor: Monitor, usable: Bools, regime: int, widening: Floats
+    ) -> Readings:
         """The regime's scored rows, conditioned only by what its neighbours say."""
         lines = self.lines.copy()
         lines[regime] = self._line(*self.neighbours[regime], widening)
         front = self.front.replace(conditioning=_stacked(lines))
-        rows = self.healthy if front.machines else self.healthy.take(self.regime == regime)
-        readings = monitor.replace(front=front).read(rows)
-        return readings.take((readings.regime == regime) & (readings.status == Status.OK))
+        rows = (self.regime == regime) | front.has_state
+        readings = monitor.replace(front=front).read(self.healthy.take(rows))
+        scored = usable[rows] & (readings.status == Status.OK)
+        return readings.take((readings.regime == regime) & scored)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-import numpy as np
 import torch
 
 from hls4ml_flow.console import progress
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.models.autoencoders import Autoencoder, VariationalAutoencoder
 from hls4ml_flow.models.decoupling import Adversary, mutual_information
+from hls4ml_flow.models.shapes import Layout
 from hls4ml_flow.records import Floats, Ints
 from hls4ml_flow.training.options import Options
 
@@ -29,31 +30,32 @@ def seeded(seed: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def new_module(options: Options, features: int, inputs: int) -> Autoencoder:
-    sizes = (features, options.hidden or (), options.latent)
-    context, likelihood = inputs - features, options.likelihood
+def new_module(options: Options, layout: Layout) -> Autoencoder:
+    sizes = (layout.features, options.hidden or (), options.latent)
+    shared: dict[str, Any] = {
+        "context": layout.context,
+        "likelihood": options.likelihood,
+        "form": options.form,
+        "window": layout.window,
+    }
     if options.model == "vae":
-        return VariationalAutoencoder(
-            *sizes,
-            context=context,
-            likelihood=likelihood,
-            prior_components=options.prior_components,
-        )
-    return Autoencoder(*sizes, context=context, likelihood=likelihood)
+        return VariationalAutoencoder(*sizes, prior_components=options.prior_components, **shared)
+    return Autoencoder(*sizes, **shared)
 
 
-def learn(inputs: Floats, regime: Ints, offsets: Floats, options: Options) -> dict[str, Floats]:
+def learn(
+    inputs: Floats, regime: Ints, offsets: Floats, layout: Layout, options: Options
+) -> dict[str, Floats]:
     """Train on `inputs`, and return the module's parameters.
 
     Each row has a random multiple of one of `offsets` (machines, features) added, which draws the
     latent to the directions in which machines differ.
     """
-    features = offsets.shape[1]
     rows = torch.as_tensor(inputs, dtype=torch.float32)
-    shifts = torch.as_tensor(np.pad(offsets, ((0, 0), (0, rows.shape[1] - features)))).float()
+    shifts = torch.as_tensor(layout.shifts(offsets)).float()
     labels = torch.as_tensor(regime)
     with seeded(options.seed), progress("Training", options.steps) as advance:
-        module = new_module(options, features, rows.shape[1])
+        module = new_module(options, layout)
         adversary = Adversary(options.latent, torch.bincount(labels) / len(labels))
         optimiser = torch.optim.Adam(module.parameters(), options.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, options.steps)

@@ -6,13 +6,17 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, PositiveInt, ValidationError
 
 from hls4ml_flow.errors import FlowError
+from hls4ml_flow.monitor.windows import MAX_WINDOW
 from hls4ml_flow.records import Record
 from hls4ml_flow.training.thresholds import checked_warning_rate
 
+Form = Literal["dense", "conv", "lstm", "gru"]
 ModelKind = Literal["ae", "vae"]
 ScoreKind = Literal["sum", "reconstruction", "latent", "nll"]
 Likelihood = Literal["mse", "bce", "gaussian"]
 ConditioningKind = Literal["regression", "regime", "global"]
+
+_SEQUENCE_WINDOW = 8
 
 
 class Options(Record):
@@ -24,6 +28,8 @@ class Options(Record):
     baseline_rows: int = Field(default=20, ge=0, le=4096)
     smoothing_shift: int | None = Field(default=None, ge=0, le=8)
 
+    form: Form = "dense"
+    window: int | None = Field(default=None, ge=1, le=MAX_WINDOW)
     model: ModelKind = "ae"
     hidden: tuple[PositiveInt, ...] | None = None
     latent: PositiveInt = 4
@@ -58,7 +64,20 @@ class Options(Record):
             raise FlowError("--score nll needs a learned variance. Add --likelihood gaussian.")
         if options.model != "vae" and (options.prior_components > 1 or options.beta != 1):
             raise FlowError("--beta and --prior-components belong to a VAE. Add --model vae.")
+        if options.form != "dense" and options.window == 1:
+            raise FlowError(
+                f"--form {options.form} reads a sequence, and --window 1 is a single row. Give a "
+                "longer window, or use --form dense."
+            )
+        if options.form != "dense" and options.hidden == ():
+            raise FlowError(
+                f"--form {options.form} needs a layer, and --hidden is empty. Give a size such as "
+                "16, or use --form dense for a linear network."
+            )
         return options
+
+    def window_rows(self) -> int:
+        return self.window or (1 if self.form == "dense" else _SEQUENCE_WINDOW)
 
     def rates(self) -> tuple[float, float]:
         """The wanted shares of healthy rows that alarm, and that warn."""

@@ -7,9 +7,9 @@ from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.machines import rows_by_machine
 from hls4ml_flow.monitor.monitor import FrontEnd, Monitor, run_network
-from hls4ml_flow.monitor.readings import Status
 from hls4ml_flow.network.graph import Network
 from hls4ml_flow.records import Bools, Floats, Ints
+from hls4ml_flow.training.examples import usable
 from hls4ml_flow.training.regimes import healthy_rows
 from hls4ml_flow.training.statistics import correlation_time
 
@@ -44,11 +44,12 @@ def calibrate(
     healthy = healthy_rows(dataset)
     inputs, regime, status, _ = front.prepare(healthy)
     score, error, _ = run_network(network, inputs)
-    scored = (status == Status.OK) & np.isfinite(score) & (True if rows is None else rows)
+    scored = usable(front, dataset, status, rows) & np.isfinite(score)
     if not scored.any():
         raise FlowError(
             "No healthy row has a finite score, so there is nothing to set thresholds from. Check "
-            "that the data is scaled as the model expects, and outlasts each machine's baseline."
+            "that the data is scaled as the model expects, and outlasts each machine's baseline "
+            "and window."
         )
     score, error, regime = score[scored], error[scored], regime[scored]
     machine = healthy.machine_numbers()[scored]
