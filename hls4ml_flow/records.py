@@ -29,7 +29,7 @@ def _decoder(dtype: type) -> PlainValidator:
 
 
 _AS_TEXT = PlainSerializer(_encode, when_used="json")
-Floats = Annotated[NDArray[np.float64], _decoder(np.float64), _AS_TEXT]
+Floats = Annotated[NDArray[np.floating[Any]], _decoder(np.float64), _AS_TEXT]
 Ints = Annotated[NDArray[np.int64], _decoder(np.int64), _AS_TEXT]
 Bools = Annotated[NDArray[np.bool_], _decoder(np.bool_), _AS_TEXT]
 

@@ -35,7 +35,7 @@ async def gaps_and_stalls(dut: Any) -> None:
     harness = await Harness.start(dut, 1)
     harness.disturb_streams()
     await harness.expect_rows()
-    await ClockCycles(dut.aclk, CASE.latency + 20)
+    await harness.pass_cycles(CASE.latency + 20)
     assert harness.sink.empty(), "there are more results than rows"
     assert await harness.read("rows.count") == len(CASE.rows), "the row counter is wrong"
 
@@ -78,9 +78,9 @@ async def broken_frames_are_invalid_and_leave_no_trace(dut: Any) -> None:
 async def reset_in_mid_frame(dut: Any) -> None:
     harness = await Harness.start(dut, 3)
     beats = len(OK_ROW) // CASE.ways
-    for cycles in (2 + beats // 2, harness.rng.randrange(CASE.latency), CASE.latency - 3):
+    for cycles in (beats // 2, harness.rng.randrange(CASE.latency), CASE.latency - 4):
         harness.send(CASE.rows[-1])
-        await ClockCycles(dut.aclk, cycles)
+        await harness.pass_cycles(cycles)
         await harness.reset()
         await harness.expect_rows(1)
     await harness.reset()
@@ -154,7 +154,7 @@ async def watchdog_flags_silence(dut: Any) -> None:
     await harness.score(CASE.rows[1])
     assert not await harness.read("events.silent"), "silent while rows flow"
     await harness.write("events", alarm=1)
-    await ClockCycles(dut.aclk, patience)
+    await harness.pass_cycles(patience)
     assert await harness.read("events.silent") and dut.irq.value, "silence is not flagged"
     assert await harness.read("state.silent") and not dut.healthy.value, "healthy while silent"
     await harness.score(CASE.rows[2])
@@ -181,7 +181,11 @@ async def command(harness: Harness, code: int, **selection: int) -> int:
     raise AssertionError("a command never finished")
 
 
-@cocotb.test(skip=not CASE.slots)
+async def whole_window(harness: Harness, row: list[int]) -> Result:
+    return [await harness.score(row) for _ in range(CASE.window)][-1]
+
+
+@cocotb.test(skip=not CASE.has_baselines)
 async def machine_state_is_saved_and_restored(dut: Any) -> None:
     harness = await Harness.start(dut, 10)
     slot = OK_ROW[0]
@@ -196,7 +200,7 @@ async def machine_state_is_saved_and_restored(dut: Any) -> None:
     cells = [{"feature": f, "smoothed": s} for f in range(CASE.features) for s in (0, 1)]
     saved = [await command(harness, READ, slot=slot, **cell) for cell in cells]
     assert await harness.read("reply.ready") and any(saved[::2]), "no baseline was learnt"
-    expected = await harness.score(last_row)
+    expected = await whole_window(harness, last_row)
     assert expected.status != CALIBRATING, f"row {last} is still calibrating"
 
     await harness.reset()
@@ -207,7 +211,7 @@ async def machine_state_is_saved_and_restored(dut: Any) -> None:
             await command(harness, WRITE, slot=slot, **cell)
         assert (await harness.score(last_row)).status == CALIBRATING, "scored before resume"
         await command(harness, RESUME, slot=slot)
-        found = await harness.score(last_row)
+        found = await whole_window(harness, last_row)
         assert (found.score == expected.score) == (values is saved), f"restoring gave {found}"
     await command(harness, FORGET, slot=slot)
     assert (await harness.score(last_row)).status == CALIBRATING, "forget is ignored"

@@ -1,4 +1,4 @@
-// operand + in, operand - in, operand * in shifted and rounded, or just in.
+// operand + in, operand - in, operand * in shifted and rounded, the larger one, or just in.
 // Latency: two cycles with a multiplier, and none without. There is no reset.
 module hf_combine #(
     parameter int VALUE_BITS = 8,
@@ -9,6 +9,7 @@ module hf_combine #(
     input  logic                         adds,
     input  logic                         subtracts,
     input  logic                         multiplies,
+    input  logic                         maximises,
     input  logic        [           5:0] shift,
     input  logic                         rounds,
     input  logic signed [VALUE_BITS-1:0] in,
@@ -18,7 +19,7 @@ module hf_combine #(
   localparam int SUM_BITS = VALUE_BITS + 1;
 
   wire signed [SUM_BITS-1:0] left = adds || subtracts ? SUM_BITS'(operand) : SUM_BITS'(0);
-  wire signed [SUM_BITS-1:0] right = SUM_BITS'(in);
+  wire signed [SUM_BITS-1:0] right = maximises && operand > in ? SUM_BITS'(operand) : SUM_BITS'(in);
   wire signed [SUM_BITS-1:0] sum = left + (subtracts ? ~right : right) + SUM_BITS'({1'b0, subtracts});
 
   if (HAS_MULTIPLIER) begin : g_product

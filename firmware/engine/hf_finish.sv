@@ -144,6 +144,7 @@ module hf_finish #(
           .adds(combine.adds),
           .subtracts(combine.subtracts),
           .multiplies(combine.multiplies),
+          .maximises(combine.maximises),
           .shift(combine.product_shift),
           .rounds(combine.product_rounds),
           .in(activated),

@@ -39,6 +39,7 @@ package hf_program_pkg;
     logic        adds;
     logic        subtracts;
     logic        multiplies;
+    logic        maximises;
     logic [5:0]  product_shift;
     logic        product_rounds;
     limit_t      combine_limit;
@@ -48,5 +49,5 @@ package hf_program_pkg;
 
   localparam int LIMIT_BITS = 9;
   localparam int RUN_BITS = 74;
-  localparam int PASS_BITS = 161;
+  localparam int PASS_BITS = 162;
 endpackage

@@ -36,11 +36,57 @@ void interpolate(data_T data[CONFIG_T::n_in], res_T res[CONFIG_T::n_in], base_T 
     }
 }
 
-template <class data_T, class res_T, typename CONFIG_T>
-void leading(data_T data[CONFIG_T::n_in], res_T res[CONFIG_T::n_out]) {
-    #pragma HLS PIPELINE
-    for (int i = 0; i < CONFIG_T::n_out; i++)
+// The same dense layer on each patch of the input: a convolution of any geometry. A position of -1
+// is padding.
+template <class data_T, class res_T, typename CONFIG_T, class weight_T, class bias_T, class index_T>
+void dense_patches(data_T data[], res_T res[], weight_T weights[], bias_T biases[], index_T positions[]) {
+    for (int patch = 0; patch < CONFIG_T::patches; patch++) {
+        typename CONFIG_T::accum_t sums[CONFIG_T::outputs];
+        #pragma HLS ARRAY_PARTITION variable=sums complete
+        for (int out = 0; out < CONFIG_T::outputs; out++)
+            sums[out] = biases[out];
+        for (int in = 0; in < CONFIG_T::inputs; in++) {
+            #pragma HLS PIPELINE
+            int position = positions[patch * CONFIG_T::inputs + in];
+            if (position < 0)
+                continue;
+            for (int out = 0; out < CONFIG_T::outputs; out++)
+                sums[out] += data[position] * weights[in * CONFIG_T::outputs + out];
+        }
+        for (int out = 0; out < CONFIG_T::outputs; out++)
+            res[patch * CONFIG_T::outputs + out] = sums[out];
+    }
+}
+
+// Fills those of COUNT results whose positions lie in this source, which starts at position FIRST.
+template <int COUNT, int FIRST, int SIZE, class data_T, class res_T, class index_T>
+void gather(data_T data[], res_T res[], index_T positions[]) {
+    for (int i = 0; i < COUNT; i++) {
+        #pragma HLS PIPELINE
+        int position = positions[i];
+        if (position < 0)
+            res[i] = 0;
+        else if (position >= FIRST && position < FIRST + SIZE)
+            res[i] = from_raw_bits<res_T>(raw_bits(data[position - FIRST]));
+    }
+}
+
+template <int COUNT, class data_T, class res_T> void copy(data_T data[], res_T res[]) {
+    for (int i = 0; i < COUNT; i++)
         res[i] = data[i];
+}
+
+template <class T> bool at_rail(const T &value) {
+    #pragma HLS INLINE
+    const ap_int<T::width> high = (1LL << (T::width - 1)) - 1;
+    return raw_bits(value) == high || raw_bits(value) == -high - 1;
+}
+
+// Keeps any value that is at a rail, so that the score sees it after the loop has ended.
+template <int COUNT, class data_T, class res_T> void keep_rail(data_T data[], res_T kept[1]) {
+    for (int i = 0; i < COUNT; i++)
+        if (at_rail(data[i]))
+            kept[0] = from_raw_bits<res_T>(raw_bits(data[i]));
 }
 
 struct health_sums {
@@ -52,7 +98,6 @@ struct health_sums {
 template <int SIZE, bool IS_TERM, bool IS_RESIDUAL, bool IS_WATCHED> struct tap {
     template <class T> static void add(T values[SIZE], health_sums &sums) {
         #pragma HLS INLINE
-        const ap_int<T::width> high = (1LL << (T::width - 1)) - 1;
         for (int i = 0; i < SIZE; i++) {
             #pragma HLS UNROLL
             ap_int<T::width> value = raw_bits(values[i]);
@@ -60,7 +105,7 @@ template <int SIZE, bool IS_TERM, bool IS_RESIDUAL, bool IS_WATCHED> struct tap 
                 sums.score += value * value;
             if (IS_RESIDUAL)
                 sums.error += value * value;
-            if (IS_WATCHED && (value == high || value == -high - 1))
+            if (IS_WATCHED && at_rail(values[i]))
                 sums.saturated = true;
         }
     }

@@ -3,7 +3,7 @@
 // Reset clears the events and settings, but not the levels.
 module hf_back #(
     parameter int WAYS = 1,
-    parameter int FEATURES = 1,
+    parameter int CONTRIBUTIONS = 1,
     parameter int VALUE_BITS = 18,
     parameter int REGIMES = 1,
     parameter int SLOTS = 0,
@@ -99,7 +99,7 @@ module hf_back #(
   hf_ranking #(
       .WAYS(WAYS),
       .VALUE_BITS(VALUE_BITS),
-      .FEATURES(FEATURES)
+      .FEATURES(CONTRIBUTIONS)
   ) ranking (
       .valid(out_valid && out_tags[2]),
       .values(out_values),

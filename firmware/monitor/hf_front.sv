@@ -1,4 +1,5 @@
-// Everything ahead of the network: framing, the regime, conditioning and the machine's own state.
+// Everything ahead of the network: framing, the regime, conditioning, and each machine's baseline,
+// smoothing and window.
 // The row's flags settle before the engine finishes, and hold until release.
 // Latency: the sum of its parts'. Reset abandons the row.
 module hf_front #(
@@ -19,8 +20,10 @@ module hf_front #(
     parameter int LIMIT = 1,
     parameter COEFFICIENT_FILE = "",
     parameter int SLOTS = 0,
+    parameter int ROW = 1,  // values in a row, with its context
+    parameter int WINDOW = 1,
     parameter int STATE_BITS = 32,
-    parameter int BASELINE_ROWS = 1,
+    parameter int BASELINE_ROWS = 0,
     parameter int SMOOTHING_SHIFT = 0,
     parameter int STATE_SHIFT = 0,
     parameter LIMIT_FILE = "",
@@ -71,6 +74,8 @@ module hf_front #(
   logic [32*WAYS-1:0] words;
   logic [WAYS*SHARE_BITS-1:0] shares;
   logic idle, searching, found, words_valid, bad_frame, shares_valid, at_limit;
+  logic [WAYS*VALUE_BITS-1:0] row_values;
+  logic row_valid, row_saturated, learning, new_baseline, commanding, restart;
 
   hf_framer #(
       .WAYS(WAYS),
@@ -134,11 +139,17 @@ module hf_front #(
 
   always_ff @(posedge clk) glitch <= !rst && !release_row && (glitch || at_limit);
 
-  if (SLOTS > 0) begin : g_machines
+  if (SLOTS > 0) begin : g_slots
     wire is_served = 32'(header[15:0]) < SLOTS && header[31:17] == 0;
     assign slot = is_served ? header[SLOT_BITS-1:0] : '0;
     assign invalid = bad_frame || !is_served;
+    assign restart = header[16];
+  end else begin : g_no_slots
+    assign {slot, restart} = '0;
+    assign invalid = bad_frame;
+  end
 
+  if (BASELINE_ROWS > 0) begin : g_machines
     hf_machines #(
         .WAYS(WAYS),
         .FEATURES(FEATURES),
@@ -153,20 +164,48 @@ module hf_front #(
         .LIMIT_FILE(LIMIT_FILE)
     ) machines (
         .row_slot(slot),
-        .row_learns(header[16]),
-        .valid(in_valid),
-        .values(in_values),
-        .saturated(in_saturated),
+        .row_learns(restart),
+        .valid(row_valid),
+        .values(row_values),
+        .saturated(row_saturated),
+        .calibrating(learning),
+        .fresh(new_baseline),
+        .busy(commanding),
         .*
     );
-  end else begin : g_independent_rows
-    assign {in_valid, in_values, invalid} = {shares_valid, shares, bad_frame};
-    assign {in_saturated, slot, calibrating, odd_baseline, busy, read_value, read_ready} = '0;
-    always_ff @(posedge clk) fresh <= rst || (fresh && !commit);
+  end else begin : g_no_baselines
+    assign {row_valid, row_values} = {shares_valid, shares};
+    assign {row_saturated, learning, odd_baseline, commanding, read_value, read_ready} = '0;
+    always_ff @(posedge clk) new_baseline <= rst || (new_baseline && !commit);
     wire unused_commands = ^{
       command_written, command, command_slot, command_feature, command_smoothed, command_value
     };
   end
 
-  wire unused_in_small_designs = ^{header, idle, searching, index};
+  if (WINDOW > 1) begin : g_window
+    logic filling, emptying;
+    assign calibrating = learning || filling;
+    assign busy = commanding || emptying;
+
+    hf_window #(
+        .WAYS(WAYS),
+        .VALUE_BITS(VALUE_BITS),
+        .ROW(ROW),
+        .WINDOW(WINDOW),
+        .SLOTS(SLOTS)
+    ) window (
+        .restart(BASELINE_ROWS > 0 ? new_baseline : restart),
+        .enters(BASELINE_ROWS == 0 || (!learning && !glitch)),
+        .valid(in_valid),
+        .values(in_values),
+        .saturated(in_saturated),
+        .busy(emptying),
+        .*
+    );
+  end else begin : g_single_rows
+    assign {in_valid, in_values, in_saturated} = {row_valid, row_values, row_saturated};
+    assign {calibrating, fresh, busy} = {learning, new_baseline, commanding};
+  end
+
+  wire unused_in_some_designs = ^{header, idle, searching, index, restart, row_saturated, ROW};
 endmodule

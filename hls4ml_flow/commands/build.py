@@ -210,7 +210,7 @@ def _imported(
 
 def _slots(monitor: Monitor, dataset: Dataset, machines: int | None) -> int:
     in_data = int(dataset.machine_numbers().max()) + 1
-    if monitor.front.machines:
+    if monitor.front.has_state:
         return machines or min(in_data, _DEFAULT_MACHINES)
     if machines or (in_data > 1 and monitor.debounce.window > 1):
         raise FlowError(

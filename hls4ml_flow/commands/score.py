@@ -42,8 +42,9 @@ def score(
         "warning_level": np.r_[warning, np.nan][found.regime],
         "reconstruction_error": found.reconstruction_error,
     }
+    names = front.contribution_names()
     for place, features in enumerate(found.top_features.T, start=1):
-        columns[f"feature_{place}"] = np.array([*front.features, ""], object)[features]
+        columns[f"feature_{place}"] = np.array([*names, ""], object)[features]
     if front.machines:
         columns["odd_baseline"] = found.odd_baseline.astype(np.int8)
     if dataset.units is not None:

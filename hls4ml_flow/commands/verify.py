@@ -13,21 +13,22 @@ from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.store import fingerprint
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.hls.csim import compile_hls
+from hls4ml_flow.monitor.monitor import Inputs
 from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.monitor.regimes import BETWEEN, UNKNOWN
 from hls4ml_flow.quantize.blame import layer_errors, worst_layer
 from hls4ml_flow.quantize.gate import Accuracy, accuracy
-from hls4ml_flow.records import Bools, Floats
+from hls4ml_flow.records import Bools
 from hls4ml_flow.tools import find_tool
 from hls4ml_flow.verification.design import Design, open_build
-from hls4ml_flow.verification.fault_rows import fault_rows
+from hls4ml_flow.verification.fault_rows import fault_rows, scored_rows
 from hls4ml_flow.verification.protocol import run_protocol_tests
 from hls4ml_flow.verification.report import ConditionReport, Report
 from hls4ml_flow.verification.simulate import RtlRun, check_files, run_csim, run_rtl, simulator_for
 
 
 class _Outcome(NamedTuple):
-    inputs: Floats
+    inputs: Inputs
     exact: Readings
     rtl: RtlRun
     rtl_differs: Bools
@@ -144,9 +145,7 @@ def _condition(
     failures += [
         f"on {g}, {text}" for g, found in groups.items() for text in found.failures(tolerance)
     ]
-    inputs = [
-        o.inputs[(o.exact.regime == regime) & (o.exact.status == Status.OK)] for o in (real, faulty)
-    ]
+    inputs = [o.inputs[scored_rows(o.exact, regime, most=2000)] for o in (real, faulty)]
     errors = layer_errors(monitor, design.fixed.network, regime, inputs)
     if failures:
         failures.append(f"the layer whose arithmetic adds most error is {worst_layer(errors)!r}")

@@ -7,17 +7,24 @@ from hls4ml.model import ModelGraph
 from hls4ml.utils.config import create_config
 
 from hls4ml_flow.hls.layers import register_layers
-from hls4ml_flow.network.graph import INPUT
+from hls4ml_flow.network.graph import INPUT, Gather, Rounding
 from hls4ml_flow.quantize.arithmetic import signed_bits
 from hls4ml_flow.quantize.network import (
     SCORE_BITS,
     FixedCombine,
     FixedDense,
+    FixedLoop,
     FixedNetwork,
     FixedNode,
     FixedRelu,
 )
 
+ROUNDING_MODES: dict[Rounding, str] = {
+    "floor": "TRN",
+    "half_up": "RND",
+    "half_even": "RND_CONV",
+    "toward_zero": "TRN_ZERO",
+}
 _MOST_UNROLLED = 4096
 """Vitis HLS will not unroll a larger layer, which therefore reuses its multipliers."""
 
@@ -47,74 +54,111 @@ def _fixed(bits: int, fraction: int, modes: str = "") -> str:
 
 class _Builder:
     def __init__(self, network: FixedNetwork) -> None:
-        self.network, self.sizes = network, network.sizes()
+        self._network, self._sizes = network, network.sizes()
+        self._watched = {tensor: _layer_name(tensor) for tensor in network.watched}
         self.layers: list[dict[str, Any]] = []
         self.settings: dict[str, dict[str, Any]] = {}
-        self._add(
-            "InputLayer", _layer_name(INPUT), [], self._type(INPUT), input_shape=[network.inputs]
-        )
+        self._add_tensor("InputLayer", INPUT, [], input_shape=[network.inputs])
 
     def add_node(self, node: FixedNode) -> None:
-        name, source, result = (
-            _layer_name(node.name),
-            _layer_name(node.source),
-            self._type(node.name),
-        )
+        inputs = [_layer_name(tensor) for tensor in node.reads()]
         if isinstance(node, FixedDense):
             self._add_dense(node)
+        elif isinstance(node, FixedLoop):
+            self._add_loop(node)
         elif isinstance(node, FixedRelu):
-            self._add("Activation", name, [source], result, activation="relu")
+            self._add_tensor("Activation", node.name, inputs, activation="relu")
+        elif isinstance(node, Gather):
+            self._add_tensor("GatherBits", node.name, inputs, positions_data=node.positions)
         elif isinstance(node, FixedCombine):
-            operand, size = _layer_name(node.operand), self.sizes[node.name]
-            if self.sizes[node.operand] > size:
-                leading = f"leading_{node.name}"
-                self._add("Leading", leading, [operand], self._type(node.operand), n_out=size)
-                operand = leading
-            self._add("Merge", name, [operand, source], result, op=node.operator)
+            (source, operand), size = inputs, self._sizes[node.name]
+            if self._sizes[node.operand] > size:
+                leading = {"size": size, "positions_data": np.arange(size)}
+                name = f"leading_{node.name}"
+                operand = self._add(
+                    "GatherBits", name, [operand], self._type(node.operand), **leading
+                )
+            self._add_tensor("Merge", node.name, [operand, source], op=node.operator)
         else:
             table = {"base_data": node.base, "slope_data": node.slope, "shift": node.shift}
-            self._add("Interpolation", name, [source], result, **table)
+            offset_bits = node.offset_bits(self._network.bits)
+            self._add_tensor("Interpolation", node.name, inputs, offset_bits=offset_bits, **table)
 
     def add_score(self) -> None:
-        network = self.network
-        read = [*network.terms, network.residual, network.contributions, *network.watched]
+        network, watched = self._network, list(self._watched.values())
+        terms = [_layer_name(tensor) for tensor in network.terms]
+        roles = {
+            role: _layer_name(getattr(network, role)) for role in ("residual", "contributions")
+        }
         self._add(
             "HealthScore",
             "health_score",
-            [_layer_name(tensor) for tensor in dict.fromkeys(read)],
+            list(dict.fromkeys([*terms, *roles.values(), *watched])),
             f"ufixed<{SCORE_BITS},{SCORE_BITS}>",
-            terms=[_layer_name(tensor) for tensor in network.terms],
-            residual=_layer_name(network.residual),
-            contributions=_layer_name(network.contributions),
-            watched=[_layer_name(tensor) for tensor in network.watched],
+            size=2,
+            terms=terms,
+            watched=watched,
             shift=network.score_shift,
+            **roles,
         )
 
     def _type(self, tensor: str) -> str:
-        return _fixed(self.network.bits, self.network.fractions[tensor], ",RND,SAT")
+        return _fixed(self._network.bits, self._network.fractions[tensor], ",RND,SAT")
 
-    def _add(self, kind: str, name: str, inputs: list[str], result: str, **attributes: Any) -> None:
+    def _add(self, kind: str, name: str, inputs: list[str], result: str, **attributes: Any) -> str:
         self.layers.append({"class_name": kind, "name": name, "inputs": inputs, **attributes})
         self.settings[name] = {"Precision": {"result": result}}
+        return name
+
+    def _add_tensor(self, kind: str, tensor: str, inputs: list[str], **attributes: Any) -> str:
+        size = self._sizes[tensor]
+        return self._add(
+            kind, _layer_name(tensor), inputs, self._type(tensor), size=size, **attributes
+        )
+
+    def _add_loop(self, loop: FixedLoop) -> None:
+        for tensor in (loop.item, *(part.name for part in (*loop.states, *loop.cell))):
+            self._sizes[tensor] //= len(loop.items)
+        for state in loop.states:
+            initial = [_layer_name(state.initial or loop.source)]
+            self._add_tensor("LoopState", state.name, initial, has_initial=bool(state.initial))
+        source = [_layer_name(loop.source)]
+        self._add_tensor("LoopStart", loop.item, source, positions_data=loop.items)
+        for node in loop.cell:
+            self.add_node(node)
+        if watched := [self._watched.pop(n.name) for n in loop.cell if n.name in self._watched]:
+            name, result = f"rails_{loop.name}", self._type(loop.name)
+            self._watched[loop.name] = self._add("LoopRails", name, watched, result, size=1)
+        carried = [tensor for state in loop.states for tensor in (state.next, state.name)]
+        self._add_tensor("LoopEnd", loop.name, [_layer_name(t) for t in (loop.output, *carried)])
 
     def _add_dense(self, node: FixedDense) -> None:
-        name, (n_in, n_out) = _layer_name(node.name), node.weights.shape
-        sum_fraction = self.network.fractions[node.name] + node.shift
-        weight_fraction = sum_fraction - self.network.fractions[node.source]
+        name, result = _layer_name(node.name), self._type(node.name)
+        sum_fraction = self._network.fractions[node.name] + node.grid_shift + node.shift
+        weight_fraction = sum_fraction - self._network.fractions[node.source]
+        if grid := node.grid:
+            modes = f",{ROUNDING_MODES[grid.rounding]},SAT"
+            result = "u" * (not grid.signed) + _fixed(grid.bits, grid.fraction, modes)
+            name = f"sum_{node.name}"
+        n_in, n_out = node.weights.shape
         self._add(
-            "Dense",
+            "Dense" if node.patches is None else "DensePatches",
             name,
             [_layer_name(node.source)],
-            self._type(node.name),
+            result,
+            size=self._sizes[node.name],
             n_in=n_in,
             n_out=n_out,
+            positions_data=node.patches,
             weight_data=np.ldexp(node.weights, -weight_fraction),
             bias_data=np.ldexp(node.bias, -sum_fraction),
         )
         self.settings[name]["Precision"] |= {
             "weight": _fixed(max(2, signed_bits(node.weights)), weight_fraction),
             "bias": _fixed(max(2, signed_bits(node.bias)), sum_fraction),
-            "accum": _fixed(max(2, signed_bits(node.bound(self.network.bits))), sum_fraction),
+            "accum": _fixed(max(2, signed_bits(node.bound(self._network.bits))), sum_fraction),
         }
-        if node.weights.size > _MOST_UNROLLED:
+        if node.weights.size > _MOST_UNROLLED and node.patches is None:
             self.settings[name] |= {"Strategy": "Resource", "ReuseFactor": n_in}
+        if grid:
+            self._add_tensor("Activation", node.name, [name], activation="linear")

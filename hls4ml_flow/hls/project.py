@@ -1,5 +1,6 @@
 """The Vitis HLS project: hls4ml's own, plus an AXI4-Stream top with TLAST around it."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -20,9 +21,16 @@ def write_hls_project(
     settings |= {"OutputDir": str(folder), "Stamp": "0"}
     graph.config.backend.writer.write_hls(graph)
     (folder / "hls4ml_config.yml").unlink()
+    # A dataflow region allows no tensor two readers, and a pipeline would unroll every loop.
+    top = folder / "firmware" / f"{name}.cpp"
+    has_loops = any(
+        layer.class_name in ("LoopStart", "DensePatches") for layer in graph.get_layers()
+    )
+    styles = "DATAFLOW|PIPELINE" if has_loops else "DATAFLOW"
+    top.write_text(re.sub(rf" *#pragma HLS ({styles})\n", "", top.read_text()))
 
     # The project holds only what follows the last stage with state.
-    front = None if fixed.front.machines else fixed.front
+    front = None if fixed.front.has_state else fixed.front
     values = {
         "name": name,
         "ways": ways,

@@ -22,7 +22,6 @@ from hls4ml_flow.monitor.windows import Windows, sliding
 from hls4ml_flow.network.graph import Network
 from hls4ml_flow.records import Bools, Floats, Ints, Record
 
-
 Inputs = NDArray[Any] | Windows
 
 
@@ -69,10 +68,9 @@ class FrontEnd(Record):
         """Without state for each machine, the hardware cannot tell them apart."""
         return dataset.machine_numbers() * self.has_state
 
-    def contribution_names(self, count: int) -> list[str]:
+    def contribution_names(self) -> list[str]:
         """A feature's name, with how many rows back it lies if that is not the newest."""
-        rows = count // len(self.features)
-        lags = [f"[{row}]" if row else "" for row in range(1 - rows, 1)]
+        lags = [f"[{row}]" if row else "" for row in range(1 - self.window, 1)]
         return [name + lag for lag in lags for name in self.features]
 
 

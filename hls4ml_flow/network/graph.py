@@ -95,7 +95,7 @@ class Dense(Step):
         return self.grid.snap(result) if self.grid else result
 
     def macs(self) -> int:
-        """Padding and inserted zeros are not work, nor are the zeros of grouped or diagonal layers."""
+        """Padding and inserted zeros are no work, nor are those of grouped or diagonal layers."""
         is_used = self.weights != 0
         if is_used.mean() > 0.5 or self.exact:
             is_used = np.ones_like(is_used)
@@ -145,7 +145,7 @@ class Combine(Step):
 
 
 class Gather(Step):
-    """Positions in `source` followed by `others`. It costs nothing when only Dense nodes read it."""
+    """Positions in `source` followed by `others`. It is free when only Dense nodes read it."""
 
     kind: Literal["gather"] = "gather"
     others: tuple[str, ...] = ()
@@ -191,6 +191,10 @@ Node = Annotated[Dense | Activation | Combine | Gather | Loop, Field(discriminat
 Loop.model_rebuild()
 
 
+def apply_node(node: Dense | Activation | Combine | Gather, tensors: Tensors) -> Floats:
+    return node.apply(tensors)
+
+
 def run_nodes(nodes: Sequence[Any], tensors: Tensors, apply: Callable[..., Any]) -> Tensors:
     """Add each node's result to `tensors`. `apply(node, tensors)` computes all but loops."""
     for node in nodes:
@@ -229,7 +233,7 @@ class Graph(Record):
     """In an order that computes every tensor before its use."""
 
     def run(self, rows: Floats) -> dict[str, Floats]:
-        return run_nodes(self.nodes, {INPUT: rows}, lambda node, tensors: node.apply(tensors))
+        return run_nodes(self.nodes, {INPUT: rows}, apply_node)
 
     def macs(self) -> int:
         """Multiplications by weights, for one row."""

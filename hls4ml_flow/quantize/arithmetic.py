@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hls4ml_flow.network.graph import Rounding
 from hls4ml_flow.records import Floats, Ints
 
 
@@ -16,9 +17,16 @@ def to_saturated(values: Floats, fraction: int | Ints, low: int, high: int) -> I
         return to_integers(np.clip(np.ldexp(values, fraction), low, high), 0)
 
 
-def shift_rounding(values: Ints, shift: int) -> Ints:
-    """Divide by `2**shift`, rounding halves upward."""
-    return (values + (1 << shift - 1)) >> shift if shift > 0 else values << -shift
+def shift_rounding(values: Ints, shift: int, rounding: Rounding = "half_up") -> Ints:
+    """Divide by `2**shift`."""
+    if shift <= 0:
+        return values << -shift
+    half = 1 << shift - 1
+    if rounding == "half_up":
+        return (values + half) >> shift
+    if rounding == "half_even":
+        return (values + half - 1 + (values >> shift & 1)) >> shift
+    return (values + (2 * half - 1) * (values < 0) * (rounding == "toward_zero")) >> shift
 
 
 def rails(bits: int) -> tuple[int, int]:

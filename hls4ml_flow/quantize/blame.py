@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from hls4ml_flow.monitor.monitor import Monitor, run_network
-from hls4ml_flow.network.graph import INPUT
+from hls4ml_flow.network.graph import INPUT, Gather, apply_node, run_nodes
 from hls4ml_flow.quantize.arithmetic import rails, to_saturated
+from hls4ml_flow.quantize.faults import affordable
 from hls4ml_flow.quantize.gate import ACCURATE_UP_TO, relative_error
 from hls4ml_flow.quantize.network import FixedNetwork
 from hls4ml_flow.records import Floats
 
-_MOST_ROWS = 1000
+_MOST_ROWS = 6000
 
 
 def layer_errors(
@@ -22,21 +23,24 @@ def layer_errors(
     result for those same inputs.
     """
     network = monitor.network
-    inputs = np.vstack([group[:: len(group) // _MOST_ROWS + 1] for group in groups])
+    inputs = np.vstack(groups)
+    inputs = inputs[:: len(inputs) // (affordable(network, _MOST_ROWS, fewest=300) // 3) + 1]
     inputs = inputs[run_network(network, inputs)[0] <= ACCURATE_UP_TO * monitor.threshold[regime]]
     integers = fixed.run(to_saturated(inputs, fixed.fractions[INPUT], *rails(fixed.bits)))
     rounded = {name: np.ldexp(values, -fixed.fractions[name]) for name, values in integers.items()}
-    added = {INPUT: rounded[INPUT] - inputs}
-    added |= {node.name: rounded[node.name] - node.apply(rounded) for node in network.nodes}
+    added = {INPUT: (0, rounded[INPUT] - inputs)}
+    for position, node in enumerate(network.nodes, start=1):
+        ideal = run_nodes([node], dict(rounded), apply_node)[node.name]
+        if isinstance(node, Gather):  # It adds no error, and may mix binary points.
+            rounded[node.name] = ideal
+        else:
+            added[node.name] = position, rounded[node.name] - ideal
     exact = network.run(inputs)
     errors = {}
-    for position, (name, error) in enumerate(added.items()):
+    for name, (position, error) in added.items():
         tensors = exact | {name: exact[name] + error}
-        for node in network.nodes[position:]:
-            tensors[node.name] = node.apply(tensors)
-        relative = relative_error(
-            network.scores(tensors)[0], network.scores(exact)[0], monitor.typical_score[regime]
-        )
+        score, _ = network.scores(run_nodes(network.nodes[position:], tensors, apply_node))
+        relative = relative_error(score, network.scores(exact)[0], monitor.typical_score[regime])
         errors[name] = float(np.linalg.norm(relative) / np.sqrt(max(1, len(relative))))
     return errors
 

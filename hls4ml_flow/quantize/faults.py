@@ -3,61 +3,114 @@
 import numpy as np
 
 from hls4ml_flow.monitor.monitor import Monitor, run_network
-from hls4ml_flow.records import Floats
+from hls4ml_flow.network.graph import Network, flatten
+from hls4ml_flow.quantize.gate import ACCURATE_UP_TO
+from hls4ml_flow.records import Bools, Floats
 
 PUSHES = (40, 64, 1500, 1e9)
 """Single features are pushed by these numbers of standard deviations, both ways."""
 
 _LARGEST_STEP = 2.0**10
-_BISECTIONS = 11
+_BISECTIONS = 8
+_FURTHEST = 1e8
+_MOST_WORK = 3 * 10**9
+_WORK_PER_VALUE = 30
+
+
+def affordable(network: Network, wanted: int, fewest: int) -> int:
+    """How many rows to run. A large network gets fewer, so that the time stays in minutes."""
+    work = network.macs() + _WORK_PER_VALUE * sum(network.sizes().values())
+    return min(wanted, max(fewest, _MOST_WORK // work))
 
 
 class FaultMaker:
-    """Moves healthy rows of one regime until they score what is asked."""
+    """Moves healthy inputs of one regime until they score what is asked.
+
+    A fault is a step in the features, on some or all of the rows of a window.
+    """
 
     def __init__(self, monitor: Monitor, regime: int, healthy: Floats, rng: np.random.Generator):
         self._network, self._threshold = monitor.network, monitor.threshold[regime]
-        self._features = len(monitor.front.features)
-        self._healthy, self._rng = healthy, rng
+        self._features, self._window = len(monitor.front.features), monitor.front.window
+        self._healthy, self._rng = healthy.reshape(len(healthy), self._window, -1), rng
         # No feature's spread is taken as less than what the threshold tolerates, so that a
         # constant feature, or a regime with a single row, still gets faults.
-        tolerated = np.sqrt(self._threshold / (self._network.scale * self._features))
-        self._spread = np.maximum(healthy[:, : self._features].std(axis=0), 0.1 * tolerated)
+        tolerated = np.sqrt(self._threshold / (self._network.scale * self._features * self._window))
+        spread = self._healthy[..., : self._features].std(axis=(0, 1))
+        self._spread = np.maximum(spread, 0.1 * tolerated)
 
     def at_levels(self, levels: Floats) -> Floats:
-        """One fault for each level, in multiples of the threshold, where a direction reaches it."""
-        base, direction = self._bases(len(levels)), self._directions(len(levels))
-        wanted = levels * self._threshold
+        """One input for each level, in multiples of the threshold, where a direction reaches it."""
+        base, during = self._bases(len(levels)), self._spells(len(levels))
+        steps, reachable = self._steps(base, during, levels)
+        return self._moved(base, during, steps)[reachable]
+
+    def pushed(self, most: int) -> Floats:
+        """Inputs with one feature pushed by each of `PUSHES`, or a sample of `most` of them."""
+        steps = self._pushes(most)
+        return self._moved(self._bases(len(steps)), self._spells(len(steps)), steps)
+
+    def recording(self, count: int) -> Floats:
+        """About this many rows of features that follow one another, with ever worse faults."""
+        lengths = np.unique([1, self._window // 4 + 1, self._window // 2 + 1])
+        spells = max(16, int(count / 1.5 / lengths.mean()))
+        near = np.geomspace(0.5 if self._window == 1 else 0.1, ACCURATE_UP_TO, 3 * spells // 4)
+        levels = np.r_[near, np.geomspace(ACCURATE_UP_TO, _FURTHEST, spells // 4)]
+        held = self._rng.choice(lengths, len(levels))
+        base = self._bases(len(levels))
+        steps, reachable = self._steps(base, np.arange(self._window)[::-1] < held[:, None], levels)
+        pushes = self._pushes(count // 3 // min(4, self._window))
+        if self._window == 1:
+            rows = np.vstack([base[reachable, 0], self._bases(len(pushes))[:, 0]])
+        else:
+            # The healthy rows in their own order, as a sequence model expects them.
+            total = self._window + held[reachable].sum() + len(pushes)
+            rows = np.vstack([self._healthy[0], self._healthy[1:, -1]])
+            rows = rows[np.arange(total) % len(rows)]
+        steps = np.vstack([np.repeat(steps[reachable], held[reachable], axis=0), pushes])
+        rows[len(rows) - len(steps) :, : self._features] += steps
+        return rows[:, : self._features]
+
+    def _steps(self, base: Floats, during: Bools, levels: Floats) -> tuple[Floats, Bools]:
+        direction, wanted = self._directions(len(levels)), levels * self._threshold
         # Scores grow with the square of the step, so far levels may take longer steps.
-        high = np.log2(_LARGEST_STEP * np.sqrt(np.maximum(levels / 100, 1)))
-        low = high - 20
+        high = np.log2(_LARGEST_STEP * np.sqrt(np.maximum(levels / ACCURATE_UP_TO, 1)))
+        low = high - 16
 
-        def moved(exponent: Floats) -> Floats:
-            return self._moved(base, direction * 2.0 ** exponent[:, None])
+        def is_over(exponent: Floats) -> Bools:
+            moved = self._moved(base, during, direction * 2.0 ** exponent[:, None])
+            return run_network(self._network, moved)[0] > wanted
 
-        reachable = run_network(self._network, moved(high))[0] > wanted
+        reachable = is_over(high)
         for _ in range(_BISECTIONS):
-            middle = (low + high) / 2
-            is_over = run_network(self._network, moved(middle))[0] > wanted
-            low, high = np.where(is_over, low, middle), np.where(is_over, middle, high)
-        return moved(low)[reachable]
+            over = is_over(middle := (low + high) / 2)
+            low, high = np.where(over, low, middle), np.where(over, middle, high)
+        return direction * 2.0 ** low[:, None], reachable
 
-    def pushes(self, most: int) -> Floats:
-        """Each feature pushed alone by each of `PUSHES`, or a sample of `most` such rows."""
+    def _pushes(self, most: int) -> Floats:
         sizes = np.array([sign * size for size in PUSHES for sign in (1, -1)])
         cases = np.sort(self._rng.permutation(len(sizes) * self._features)[:most])
         size, feature = np.divmod(cases, self._features)
         steps = np.zeros((len(cases), self._features))
         steps[np.arange(len(cases)), feature] = sizes[size] * self._spread[feature]
-        return self._moved(self._bases(len(cases)), steps)
+        return steps
 
     def _bases(self, count: int) -> Floats:
         return self._healthy[self._rng.integers(len(self._healthy), size=count)]
 
-    def _moved(self, base: Floats, steps: Floats) -> Floats:
+    def _spells(self, count: int) -> Bools:
+        """Which rows of each window are faulty: one, a stretch, or all."""
+        rows = np.arange(self._window)
+        centre = self._rng.integers(self._window, size=(count, 1))
+        reach = self._rng.choice(
+            [0, 0, self._window // 8, self._window // 2, self._window], (count, 1)
+        )
+        return np.asarray(np.abs(rows - centre) <= reach)
+
+    def _moved(self, base: Floats, during: Bools, steps: Floats) -> Floats:
         moved = base.copy()
-        moved[:, : self._features] += steps
-        return moved
+        moved[..., : self._features] += during[..., None] * steps[:, None]
+        return flatten(moved)
 
     def _directions(self, count: int) -> Floats:
         """One feature, a few, all at random, all together, or along the healthy rows' variation."""
@@ -70,7 +123,7 @@ class FaultMaker:
         single[np.arange(count), axis // 2] = 1 - 2 * (axis % 2)
         few = single + noise * (rng.random(shape) < 2 / self._features)
         together = np.sign(noise[:, :1]) * np.ones(shape)
-        along = (self._bases(count) - self._bases(count))[:, : self._features] / self._spread
+        along = (self._bases(count) - self._bases(count))[:, -1, : self._features] / self._spread
         steps = np.choose(kind[:, None], [single, few, noise, together, along + 0.01 * noise])
         return steps / np.abs(steps).max(axis=1, keepdims=True) * self._spread
 
@@ -86,4 +139,4 @@ def healthy_inputs(monitor: Monitor, regime: int, inputs: Floats, scores: Floats
     centre = (front.regimes.low[[regime]] + front.regimes.high[[regime]]) / 2
     regimes = np.array([regime])
     features = front.conditioning.expected(regimes, centre)[:, : len(front.features)]
-    return front.conditioning.apply(features, regimes, centre)
+    return np.tile(front.conditioning.apply(features, regimes, centre), front.window)

@@ -3,27 +3,31 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
-from hls4ml_flow.network.functions import FUNCTIONS
-from hls4ml_flow.network.graph import INPUT, Activation, Combine, Dense, Network, Node
-from hls4ml_flow.quantize.arithmetic import fraction_for, rails, to_integers, to_saturated
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.network.graph import Activation, Combine, Dense, Gather, Loop, Network, Node
+from hls4ml_flow.quantize.arithmetic import (
+    fraction_for,
+    rails,
+    signed_bits,
+    to_integers,
+    to_saturated,
+)
 from hls4ml_flow.quantize.network import (
     SCORE_BITS,
     FixedCombine,
     FixedDense,
+    FixedLoop,
     FixedNetwork,
     FixedNode,
     FixedRelu,
     FixedTable,
 )
-from hls4ml_flow.records import Record
-
-Ranges = Mapping[str, tuple[float, float]]
-"""The lowest and highest value that each tensor must hold."""
+from hls4ml_flow.quantize.points import SMALLEST_PEAK, BinaryPoints, Ranges
+from hls4ml_flow.records import Floats, Record
 
 _GUARD_BITS = 2
-_SMALLEST_PEAK = 2.0**-40
+_WIDEST_EXACT = 32
 
 
 class Precision(Record):
@@ -37,25 +41,22 @@ class Precision(Record):
 
 def quantize_network(
     network: Network,
+    points: BinaryPoints,
     ranges: Ranges,
     precision: Precision,
     highest_score: float,
     finest_input: int | None = None,
 ) -> FixedNetwork:
     bits = precision.value_bits
-    fractions = _fractions(network, ranges, bits, finest_input)
+    fractions = points.fractions(ranges, bits, finest_input)
     square_lsb = network.scale * 4.0 ** -fractions[network.residual]
     score_shift = max(0, int(np.frexp(highest_score / square_lsb)[1]) - SCORE_BITS)
     return FixedNetwork(
         inputs=network.inputs,
         bits=bits,
-        nodes=tuple(_quantize_node(node, fractions, precision) for node in network.nodes),
+        nodes=tuple(_quantize_node(node, points, fractions, precision) for node in network.nodes),
         fractions=fractions,
-        watched=tuple(
-            node.name
-            for node in network.nodes
-            if _clipping_matters(network, node, 2.0 ** (bits - 1 - fractions[node.name]))
-        ),
+        watched=points.watched(fractions, bits),
         residual=network.residual,
         terms=network.terms,
         contributions=network.contributions,
@@ -64,79 +65,73 @@ def quantize_network(
     )
 
 
-def _only_function_reading(network: Network, name: str) -> str | None:
-    """The function that takes this tensor, if nothing else does."""
-    readers = [node for node in network.nodes if name in node.reads()]
-    is_scored = name in (INPUT, network.residual, network.contributions, *network.terms)
-    if len(readers) == 1 and isinstance(readers[0], Activation) and not is_scored:
-        return readers[0].function
-    return None
-
-
-def _clipping_matters(network: Network, node: Node, reach: float) -> bool:
-    if isinstance(node, Activation) and FUNCTIONS[node.function].flat_beyond:
-        ends = np.abs(node.evaluate(np.linspace(-1, 1, 257) * FUNCTIONS[node.function].flat_beyond))
-        if 1.01 * ends.max() < reach:
-            return False
-    function = _only_function_reading(network, node.name)
-    if function is None:
-        return True
-    # ReLU ignores the lower rail, and passes the upper one on to its own result.
-    return function != "relu" and reach < (FUNCTIONS[function].flat_beyond or np.inf)
-
-
-def _fractions(
-    network: Network, ranges: Ranges, bits: int, finest_input: int | None
-) -> dict[str, int]:
-    finest = {}
-    for name, (low, high) in ranges.items():
-        function = _only_function_reading(network, name)
-        peak = high if function == "relu" else max(high, -low)
-        if function and (flat := FUNCTIONS[function].flat_beyond):
-            peak = min(peak, 0.99 * flat)
-        finest[name] = fraction_for(max(peak, _SMALLEST_PEAK), bits)
-    if finest_input is not None:
-        finest[INPUT] = min(finest[INPUT], finest_input)
-
-    # Tensors that are added together share a binary point, which saves shifters.
-    shared = DisjointSet(finest)
-    for node in network.nodes:
-        is_sum = isinstance(node, Combine) and node.operator != "multiply"
-        if is_sum or (isinstance(node, Activation) and node.function == "relu"):
-            for name in node.reads():
-                shared.merge(name, node.name)
-    for term in network.terms:
-        shared.merge(term, network.residual)
-    return {name: min(finest[other] for other in shared.subset(name)) for name in finest}
-
-
-def _quantize_node(node: Node, fractions: Mapping[str, int], precision: Precision) -> FixedNode:
+def _quantize_node(
+    node: Node, points: BinaryPoints, fractions: Mapping[str, int], precision: Precision
+) -> FixedNode:
     source, result = fractions[node.source], fractions[node.name]
+    if isinstance(node, Gather):
+        return node
+    if isinstance(node, Loop):
+        cell = tuple(_quantize_node(inner, points, fractions, precision) for inner in node.cell)
+        return FixedLoop(**{**dict(node), "cell": cell})
     if isinstance(node, Dense):
-        return _quantize_dense(node, source, result, precision)
+        weights = np.ldexp(node.weights, source - points.row_fractions(node, fractions)[:, None])
+        return _quantize_dense(node, weights, source, result, precision)
     if isinstance(node, Combine):
         shift = source + fractions[node.operand] - result if node.operator == "multiply" else 0
-        return FixedCombine(**node.model_dump(exclude={"kind"}), shift=shift)
+        return FixedCombine(**dict(node), shift=shift)
     if node.function == "relu":
         return FixedRelu(name=node.name, source=node.source)
     return _fit_table(node, source, result, precision)
 
 
-def _quantize_dense(node: Dense, source: int, result: int, precision: Precision) -> FixedDense:
-    peak = max(float(np.abs(node.weights).max()), _SMALLEST_PEAK)
-    # Weights finer than this could not move the result by half a step.
-    useful = result - source + precision.value_bits + len(node.weights).bit_length()
-    fraction = min(fraction_for(peak, precision.weight_bits), useful)
-    shift = source + fraction - result
-    dropped = max(0, shift - _GUARD_BITS)
+def _quantize_dense(
+    node: Dense, weights: Floats, source: int, result: int, precision: Precision
+) -> FixedDense:
+    target = node.grid.fraction if node.grid else result
+    bits = precision.weight_bits
+    fraction = _exact_fraction(weights) if node.exact else None
+    exact_bits = np.inf if fraction is None else signed_bits(to_integers(weights, fraction))
+    if node.exact and exact_bits > _WIDEST_EXACT:
+        raise FlowError(
+            f"The trained weights of layer {node.name} span more than {_WIDEST_EXACT} bits, so "
+            "they cannot be kept exactly. Train it with narrower quantizers."
+        )
+    if fraction is not None:
+        bits = _WIDEST_EXACT
+        fraction = max(fraction, (_exact_fraction(node.bias) or 0) - source)
+    else:
+        peak = max(float(np.abs(weights).max()), SMALLEST_PEAK)
+        # Weights finer than this could not move the result by half a step.
+        useful = target - source + precision.value_bits + len(weights).bit_length()
+        widest = fraction_for(peak, bits)
+        fraction = min(widest, useful + precision.weight_bits * bool(node.grid))
+    # Coarser weights would leave a sum with fewer fraction bits than its result.
+    fraction = max(fraction, min(target - source, fraction_for(np.abs(weights).max(), bits)))
+    shift = source + fraction - target
+    # The smallest error in a bias can move a sum across a step of the grid.
+    dropped = 0 if node.grid or node.exact else max(0, shift - _GUARD_BITS)
     bias = to_saturated(node.bias, source + fraction - dropped, *rails(min(53, 60 - dropped)))
     return FixedDense(
         name=node.name,
         source=node.source,
-        weights=to_saturated(node.weights, fraction, *rails(precision.weight_bits)),
+        weights=to_saturated(weights, fraction, *rails(bits)),
         bias=bias << dropped,
+        patches=node.patches,
         shift=shift,
+        grid=node.grid,
+        grid_shift=target - result,
     )
+
+
+def _exact_fraction(values: Floats) -> int | None:
+    """The fewest fraction bits that hold all the values, if a word of usual width does."""
+    finest = fraction_for(max(float(np.abs(values).max()), SMALLEST_PEAK), 53)
+    scaled = np.ldexp(values, finest)
+    if (scaled % 1).any() or not scaled.any():
+        return None if scaled.any() else 0
+    combined = int(np.bitwise_or.reduce(scaled.astype(np.int64), axis=None))
+    return finest - (combined & -combined).bit_length() + 1
 
 
 def _fit_table(node: Activation, source: int, result: int, precision: Precision) -> FixedTable:

@@ -82,8 +82,8 @@ def accuracy(
     ).tolist()
     is_high = (fixed.score >= AT_LEAST_BEYOND * threshold) | (fixed.status == Status.SATURATED)
     doubt = MAX_OVER_TOLERANCE * tolerance * np.maximum(exact.score, typical)
-    is_clear = ~measured | (np.abs(exact.score - threshold) > doubt)
-    may_saturate = far & (fixed.status == Status.SATURATED)
+    may_saturate = (far | (exact.status == Status.CALIBRATING)) & (fixed.status == Status.SATURATED)
+    is_clear = (~measured | (np.abs(exact.score - threshold) > doubt)) & (far | ~may_saturate)
     is_other = ((fixed.status != exact.status) & ~may_saturate) | (fixed.regime != exact.regime)
     return Accuracy(
         rows=len(exact.score),

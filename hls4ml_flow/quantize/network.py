@@ -10,8 +10,20 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from hls4ml_flow.monitor.monitor import Inputs
 from hls4ml_flow.monitor.readings import TOP_FEATURES, blocks, top_features
-from hls4ml_flow.network.graph import INPUT, OPERATORS, Operator
+from hls4ml_flow.network.graph import (
+    INPUT,
+    Combine,
+    Gather,
+    Grid,
+    Loop,
+    Step,
+    Tensors,
+    flatten,
+    multiply,
+    run_nodes,
+)
 from hls4ml_flow.quantize.arithmetic import rails, shift_rounding
 from hls4ml_flow.records import Ints, Record
 
@@ -19,14 +31,16 @@ SCORE_BITS = 32
 FULL_SCALE = 2**SCORE_BITS - 1
 
 
-class FixedDense(Record):
+class FixedDense(Step):
     kind: Literal["dense"] = "dense"
-    name: str
-    source: str
     weights: Ints
     bias: Ints
     """At the binary point of the products."""
+    patches: Ints | None
     shift: int
+    grid: Grid | None
+    grid_shift: int
+    """With a grid, `shift` brings the sum onto it, and this then moves it to the result's point."""
 
     @cached_property
     def _gain(self) -> int:
@@ -37,30 +51,29 @@ class FixedDense(Record):
         return (self._gain << bits - 1) + int(np.abs(self.bias).max())
 
     def apply(self, tensors: Mapping[str, Ints], bits: int) -> Ints:
-        source = tensors[self.source]
-        if self.bound(bits) < 2**53:  # Exact in floating point, where BLAS is far faster.
-            total = (source.astype(np.float64) @ self.weights.astype(np.float64)).astype(np.int64)
-        else:
-            total = source @ self.weights
-        total += self.bias
-        return shift_rounding(total, self.shift)
+        # Floating point is exact this far, and BLAS is much faster.
+        kind = np.float64 if self.bound(bits) < 2**53 else np.int64
+        products = multiply(
+            tensors[self.source].astype(kind), self.patches, self.weights.astype(kind)
+        )
+        total = flatten(products.astype(np.int64) + self.bias)
+        if not self.grid:
+            return shift_rounding(total, self.shift)
+        steps = shift_rounding(total, self.shift, self.grid.rounding)
+        return shift_rounding(np.clip(steps, self.grid.low, self.grid.high), self.grid_shift)
 
 
-class FixedRelu(Record):
+class FixedRelu(Step):
     kind: Literal["relu"] = "relu"
-    name: str
-    source: str
 
     def apply(self, tensors: Mapping[str, Ints], bits: int) -> Ints:
         return np.maximum(tensors[self.source], 0)
 
 
-class FixedTable(Record):
+class FixedTable(Step):
     """Straight segments of equal length over the source's whole range."""
 
     kind: Literal["table"] = "table"
-    name: str
-    source: str
     base: Ints
     """The value at each segment's start, times `2**shift`, with the rounding half added."""
     slope: Ints
@@ -76,23 +89,20 @@ class FixedTable(Record):
         return (self.base[segment] + self.slope[segment] * offset) >> self.shift
 
 
-class FixedCombine(Record):
-    kind: Literal["combine"] = "combine"
-    name: str
-    source: str
-    operand: str
-    operator: Operator
+class FixedCombine(Combine):
     shift: int
 
-    def apply(self, tensors: Mapping[str, Ints], bits: int) -> Ints:
-        source = tensors[self.source]
-        operand = tensors[self.operand][:, : source.shape[1]]
-        return shift_rounding(OPERATORS[self.operator](operand, source), self.shift)
+
+class FixedLoop(Loop):
+    cell: tuple["FixedNode", ...]  # type: ignore[assignment]
 
 
+# A Gather moves raw bits. Where its sources' binary points differ, its readers' weights make up.
 FixedNode = Annotated[
-    FixedDense | FixedRelu | FixedTable | FixedCombine, Field(discriminator="kind")
+    FixedDense | FixedRelu | FixedTable | FixedCombine | Gather | FixedLoop,
+    Field(discriminator="kind"),
 ]
+FixedLoop.model_rebuild()
 
 
 class FixedNetwork(Record):
@@ -109,21 +119,25 @@ class FixedNetwork(Record):
     score_lsb: float
     """The float score that one count of the hardware's score stands for."""
 
-    def apply(self, node: FixedNode, tensors: Mapping[str, Ints]) -> Ints:
-        result = node.apply(tensors, self.bits)
-        return np.clip(result, *rails(self.bits), out=result)
-
     def run(self, inputs: Ints) -> dict[str, Ints]:
-        tensors = {INPUT: inputs}
-        for node in self.nodes:
-            tensors[node.name] = self.apply(node, tensors)
-        return tensors
+        return run_nodes(self.nodes, {INPUT: inputs}, self._apply)
+
+    def _apply(
+        self, node: FixedDense | FixedRelu | FixedTable | FixedCombine | Gather, tensors: Tensors
+    ) -> Ints:
+        if isinstance(node, Gather):
+            return node.apply(tensors)
+        if isinstance(node, FixedCombine):
+            result = shift_rounding(node.apply(tensors), node.shift)
+        else:
+            result = node.apply(tensors, self.bits)
+        return np.clip(result, *rails(self.bits), out=result)
 
     def sizes(self) -> dict[str, int]:
         empty = np.zeros((0, self.inputs), np.int64)
         return {name: tensor.shape[1] for name, tensor in self.run(empty).items()}
 
-    def score(self, inputs: Ints) -> tuple[Ints, Ints, Ints]:
+    def score(self, inputs: Inputs) -> tuple[Ints, Ints, Ints]:
         """Scores, reconstruction errors and top features. A saturated row scores `FULL_SCALE`."""
         scores = np.empty((2, len(inputs)), np.int64)
         top = np.empty((len(inputs), TOP_FEATURES), np.int64)

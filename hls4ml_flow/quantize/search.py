@@ -14,13 +14,14 @@ from hls4ml_flow.monitor.readings import Debounce, Readings, Status, blocks
 from hls4ml_flow.network.graph import INPUT
 from hls4ml_flow.quantize.arithmetic import rails, to_saturated
 from hls4ml_flow.quantize.blame import layer_errors, worst_layer
-from hls4ml_flow.quantize.faults import FaultMaker, healthy_inputs
-from hls4ml_flow.quantize.formats import Precision, Ranges, quantize_network
+from hls4ml_flow.quantize.faults import FaultMaker, affordable, healthy_inputs
+from hls4ml_flow.quantize.formats import Precision, quantize_network
 from hls4ml_flow.quantize.front import quantize_front
 from hls4ml_flow.quantize.gate import ACCURATE_UP_TO, accuracy
 from hls4ml_flow.quantize.machines import MAX_FRACTION
 from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.quantize.network import FULL_SCALE, FixedNetwork
+from hls4ml_flow.quantize.points import BinaryPoints, Ranges
 from hls4ml_flow.records import Floats, Ints
 
 MAX_BITS = 25
@@ -31,8 +32,8 @@ _MARGIN = 0.65
 """The search may use this share of the tolerance, as unseen rows will differ."""
 _HEADROOM = 1.5
 _BLOCKS = 10
-_ROWS = 6000
-_FAULTS = 6000
+_SAMPLES = 6000
+"""Of rows, and of faults."""
 _SEARCH_STREAM = 0
 
 
@@ -61,12 +62,14 @@ def quantize_monitor(
 ) -> Quantized:
     with progress("Making synthetic faults", len(monitor.threshold)) as advance:
         samples, searched_rows = _samples(monitor, dataset, seed, advance)
-    ranges = _ranges(monitor, samples)
+    ranges, points = _ranges(monitor, samples), BinaryPoints(monitor.network)
     highest_score = 4 * ACCURATE_UP_TO * float(monitor.threshold.max())
     finest_input = MAX_FRACTION if monitor.front.machines else None
 
     def network_at(precision: Precision) -> FixedNetwork:
-        return quantize_network(monitor.network, ranges, precision, highest_score, finest_input)
+        return quantize_network(
+            monitor.network, points, ranges, precision, highest_score, finest_input
+        )
 
     @cache
     def passes(value_bits: int, weight_bits: int, table_bits: int) -> bool:
@@ -128,22 +131,22 @@ def _samples(
 ) -> tuple[list[_Sample], Ints]:
     prepared = monitor.front.prepare(dataset)
     regimes = len(monitor.threshold)
+    count = affordable(monitor.network, max(1000, _SAMPLES // regimes), fewest=300)
     samples, searched = [], []
     for regime in range(regimes):
         rng = np.random.default_rng([_SEARCH_STREAM, seed, regime])
         rows = np.flatnonzero((prepared.regime == regime) & (prepared.status == Status.OK))
         # Every other contiguous block stays unseen, starting with the first.
         rows = np.concatenate(np.array_split(rows, _BLOCKS)[1::2])
-        rows = np.sort(rng.permutation(rows)[: max(500, _ROWS // regimes)])
+        rows = np.sort(rng.permutation(rows)[:count])
         searched.append(rows)
         real = _sample(monitor, regime, prepared.inputs[rows])
         healthy = healthy_inputs(monitor, regime, real.inputs, real.exact.score)
         maker = FaultMaker(monitor, regime, healthy, rng)
-        count = max(1000, _FAULTS // regimes)
         spread = maker.at_levels(np.geomspace(0.5, ACCURATE_UP_TO, count // 3))
         extreme = maker.at_levels(np.full(count - count // 3, float(ACCURATE_UP_TO)))
         samples += [real, _sample(monitor, regime, spread)]
-        samples.append(_sample(monitor, regime, np.vstack([extreme, maker.pushes(count // 3)])))
+        samples.append(_sample(monitor, regime, np.vstack([extreme, maker.pushed(count // 3)])))
         advance(regime + 1)
     return [sample for sample in samples if len(sample.inputs)], np.concatenate(searched)
 

@@ -10,33 +10,29 @@ from hls4ml_flow.monitor.machines import GLITCH, Machines
 from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.monitor.regimes import Regimes
-from hls4ml_flow.quantize.faults import FaultMaker, healthy_inputs
-from hls4ml_flow.quantize.gate import ACCURATE_UP_TO
-from hls4ml_flow.records import Floats
+from hls4ml_flow.quantize.faults import FaultMaker, affordable, healthy_inputs
+from hls4ml_flow.records import Floats, Ints
 
 _VERIFY_STREAM = 1
 """The search draws from stream 0, so no seed gives it these faults."""
-_FAULTS = 4000
-_FEWEST, _MOST = 300, 1000
-_FURTHEST = 1e8
+_FAULTS = 6000
+_FEWEST, _MOST = 400, 1500
+_MOST_BASES = 2000
+_RUNS = 10
 
 
 def fault_rows(monitor: Monitor, dataset: Dataset, exact: Readings, seed: int) -> Dataset:
     """Faults in every regime, from half the threshold to far beyond it, and single pushes."""
     front, regimes = monitor.front, monitor.front.regimes
     inputs, features = front.prepare(dataset).inputs, len(front.features)
-    count = int(np.clip(_FAULTS // len(regimes.names), _FEWEST, _MOST))
+    wanted = int(np.clip(_FAULTS // len(regimes.names), _FEWEST, _MOST))
+    count = affordable(monitor.network, wanted, _FEWEST)
     raw, conditions, units = [], [], []
     for regime in range(len(regimes.names)):
         rng = np.random.default_rng([_VERIFY_STREAM, seed, regime])
-        rows = (exact.regime == regime) & (exact.status == Status.OK)
+        rows = scored_rows(exact, regime, _MOST_BASES)
         healthy = healthy_inputs(monitor, regime, inputs[rows], exact.score[rows])
-        maker = FaultMaker(monitor, regime, healthy, rng)
-        near = np.geomspace(0.5, ACCURATE_UP_TO, 3 * count // 4)
-        far = np.geomspace(ACCURATE_UP_TO, _FURTHEST, count // 4)
-        faults = np.vstack([maker.at_levels(np.r_[near, far]), maker.pushes(count // 2)])[
-            :, :features
-        ]
+        faults = FaultMaker(monitor, regime, healthy, rng).recording(count)
         if front.machines:
             faults = _leading_to(faults, front.machines)
         places = _places_in(regimes, regime, rng)
@@ -55,6 +51,12 @@ def fault_rows(monitor: Monitor, dataset: Dataset, exact: Readings, seed: int) -
         np.array(units),
         np.ones(len(units), bool),
     )
+
+
+def scored_rows(exact: Readings, regime: int, most: int) -> Ints:
+    """A regime's `ok` rows, or runs of consecutive ones from all along them."""
+    rows = np.flatnonzero((exact.regime == regime) & (exact.status == Status.OK))
+    return np.concatenate([run[: most // _RUNS] for run in np.array_split(rows, _RUNS)])
 
 
 def _leading_to(smoothed: Floats, machines: Machines) -> Floats:

@@ -13,22 +13,23 @@ from hls4ml_flow.verilog.registers import register_fields
 from hls4ml_flow.verilog.schedule import ceil_div
 
 _CYCLES = 4000
-"""Python runs on every clock here, so the rows are limited to about this many cycles."""
+"""The rows are limited to about this many cycles, as Python handles each beat."""
 _FEWEST_ROWS = 6
 
 
 def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
     record, hardware, machines = design.record, design.record.hardware, design.fixed.front.machines
-    learning = machines.baseline_rows if machines else 0
+    window = design.fixed.front.window
+    learning = (machines.baseline_rows if machines else 0) + window - 1
     scored = max(_FEWEST_ROWS, _CYCLES // hardware.estimated_latency_cycles - learning)
-    if machines:
+    if hardware.machine_slots:
         # The first two machines, interleaved.
         sequences = [rows[: learning + scored // 2 + 1] for rows in rows_by_machine(faults.machine)]
         chosen = np.column_stack(sequences[: min(2, hardware.machine_slots)]).ravel()
     else:
         chosen = np.r_[0, np.random.default_rng(0).integers(len(faults.invalid), size=scored)]
     words = faults.take(chosen)
-    header_words = words.conditions.shape[1] + bool(machines)
+    header_words = words.conditions.shape[1] + bool(hardware.machine_slots)
     ways = hardware.engine.ways
     case = {
         "rows": row_frames(design, words).view(np.uint32).tolist(),
@@ -40,6 +41,8 @@ def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
         "features": words.features.shape[1],
         "columns": words.conditions.shape[1],
         "slots": hardware.machine_slots,
+        "has_baselines": bool(machines),
+        "window": window,
         "latency": hardware.estimated_latency_cycles,
         "design_id": record.design_id,
         "thresholds": design.fixed.threshold.tolist(),

@@ -23,7 +23,7 @@ from hls4ml_flow.verilog.monitor import RESULT_BITS
 from hls4ml_flow.verilog.simulator import Simulator
 
 _Result = TypeVar("_Result")
-_ROWS_WORTH_A_PROCESS = 200
+_ROWS_WORTH_A_PROCESS = 50
 
 
 class RtlRun(NamedTuple):
@@ -79,19 +79,21 @@ def run_csim(design: Design, words: Words) -> Readings:
     with progress("Compiling the C simulation"):
         program = compile_hls(folder, design.record.name)
     prepared = fixed.front.prepare(words)
-    if fixed.front.machines:
-        rows = frames.frames(prepared.inputs[:, :0], prepared.inputs, words.invalid, ways)
-    else:
-        rows = row_frames(design, words)
-    parts = _split(np.arange(len(rows)))
+
+    def run_part(part: Ints, report: Callable[[int], None]) -> NDArray[np.uint32]:
+        if fixed.front.has_state:
+            inputs = prepared.inputs[part]
+            rows = frames.frames(inputs[:, :0], inputs, words.invalid[part], ways)
+        else:
+            rows = row_frames(design, words.take(part))
+        return run_hls(program, folder, rows, report)
+
     results = _in_parallel(
-        "Running the C simulation",
-        parts,
-        lambda part, done: run_hls(program, folder, rows[part], done),
+        "Running the C simulation", _split(np.arange(len(words.invalid))), run_part
     )
     lsb = fixed.network.score_lsb
     found = frames.readings(np.vstack(results), lsb)
-    if not fixed.front.machines:
+    if not fixed.front.has_state:
         prepared = prepared._replace(regime=found.regime, status=found.status)
     scored = found.score, found.reconstruction_error, found.top_features
     levels = fixed.threshold * lsb, fixed.warning * lsb

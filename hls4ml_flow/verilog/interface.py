@@ -27,6 +27,7 @@ def write_interface(
         "words_per_beat": ways,
         "words_per_row": first_feature + ceil_div(len(features), ways) * ways,
         "machine_slots": slots,
+        "window_rows": fixed.front.window,
         "conditions": [
             {"word": word, **column.model_dump()}
             for word, column in enumerate(regimes.columns, first_condition)

@@ -2,32 +2,28 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from hls4ml_flow.errors import FlowError
+from hls4ml_flow.hls.graph import ROUNDING_MODES
+from hls4ml_flow.network.graph import ROUNDINGS, ZERO
 from hls4ml_flow.records import Floats, Ints
-from hls4ml_flow.verilog.operations import (
+from hls4ml_flow.verilog.operations import Lowered
+from hls4ml_flow.verilog.values import (
     TAG_OUTPUT,
     TAG_RANKED,
     TAG_RESIDUAL,
     TAG_SCORE,
     Format,
-    Lowered,
-    Rounding,
     Table,
     Tensor,
     Value,
 )
 
-_ROUNDINGS: dict[str, Rounding] = {
-    "TRN": "floor",
-    "RND": "half_up",
-    "RND_CONV": "half_even",
-    "TRN_ZERO": "toward_zero",
-}
+_ROUNDINGS = {mode: rounding for rounding, mode in ROUNDING_MODES.items()}
 _STOCK_TABLES: dict[str, tuple[int, Callable[[Any], Any]]] = {
     # hls4ml's own tables: the half range that each covers, and its values in single precision.
     "sigmoid": (8, lambda x: 1.0 / (1 + np.float32(np.exp(-x))).astype(np.float64)),
@@ -46,28 +42,63 @@ def lower(model: Any) -> tuple[Lowered, Value | None]:
             f"The Verilog backend cannot run {', '.join(unsupported)}. It supports {supported}."
         )
     score = layers.pop() if layers and layers[-1].class_name == "HealthScore" else None
-    tags = _tags(score) if score else {model.outputs[0]: TAG_OUTPUT}
-    watched = score.get_attr("watched") if score else []
-    readers = Counter(name for layer in layers for name in layer.inputs)
+    walk = _Walk(first, layers, score, model.outputs[0])
+    walk.run(layers)
+    return walk.lowered, None if score else walk.values[model.outputs[0]]
 
-    variable = first.get_output_variable()
-    lowered = Lowered(Tensor(first.name, int(variable.size())), format_of(variable.type, first))
-    values: dict[str, Value] = {}
-    for layer in [first, *layers]:
-        lowered.name, (name,) = layer.name, layer.outputs
-        result = format_of(layer.get_output_variable().type, layer)
-        if layer is first:
-            value = lowered.input_value()
-        else:
-            value = _RULES[_kind(layer)](lowered, layer, *(values[n] for n in layer.inputs))
-            if layer.class_name != "Reshape":
-                value = lowered.cast(value, result)
-        if name in watched:
-            lowered.watch(value, result)
-        if name in tags:
-            value = lowered.emit(value, tags[name])
-        values[name] = value if readers[name] == 1 else replace(value, is_open=False)
-    return lowered, None if score else values[model.outputs[0]]
+
+class _Walk:
+    """Lowers layers in order, unrolling loops."""
+
+    def __init__(self, first: Any, layers: list[Any], score: Any, output: str) -> None:
+        rails = [layer for layer in layers if layer.class_name == "LoopRails"]
+        self._tags = _tags(score) if score else {output: TAG_OUTPUT}
+        self._watched = {name for layer in rails for name in layer.inputs}
+        self._watched |= set(score.get_attr("watched") if score else [])
+        self._readers = Counter(n for layer in layers if layer not in rails for n in layer.inputs)
+        size = int(first.get_output_variable().size())
+        self.lowered = Lowered(Tensor(first.name, size), _result_format(first))
+        self.values: dict[str, Value] = {}
+        self._record(first, self.lowered.input_value())
+
+    def run(self, layers: list[Any]) -> None:
+        remaining = iter(layers)
+        for layer in remaining:
+            if layer.class_name == "LoopStart":
+                body = [next(remaining)]
+                while body[-1].class_name != "LoopEnd":
+                    body.append(next(remaining))
+                self._unroll(layer, body[:-1], body[-1])
+            elif layer.class_name != "LoopRails":
+                self.lowered.name = layer.name
+                inputs = [self.values[name] for name in layer.inputs]
+                value = _RULES[_kind(layer)](self.lowered, layer, *inputs)
+                if layer.class_name != "Reshape":
+                    value = self.lowered.cast(value, _result_format(layer))
+                self._record(layer, value)
+
+    def _unroll(self, start: Any, cell: list[Any], end: Any) -> None:
+        output, *carried = end.inputs
+        source, outputs = self.values[start.inputs[0]], []
+        for positions in start.get_attr("positions_data"):
+            self._record(start, source.picked(positions))
+            self.run(cell)
+            outputs.append(self.values[output])
+            nexts = [self.values[name].closed() for name in carried[::2]]
+            self.values |= zip(carried[1::2], nexts, strict=True)
+        self._record(end, Value.joined(outputs, outputs[0].fraction))
+
+    def _record(self, layer: Any, value: Value) -> None:
+        (name,) = layer.outputs
+        if name in self._watched:
+            self.lowered.watch(value, _result_format(layer))
+        if name in self._tags:
+            value = self.lowered.emit(value, self._tags[name])
+        self.values[name] = value if self._readers[name] == 1 else value.closed()
+
+
+def _result_format(layer: Any) -> Format:
+    return format_of(layer.get_output_variable().type, layer)
 
 
 def format_of(named_type: Any, layer: Any) -> Format:
@@ -82,24 +113,18 @@ def format_of(named_type: Any, layer: Any) -> Format:
             f"{', '.join(_ROUNDINGS)}, and overflows by WRAP or SAT."
         )
     return Format(
-        int(precision.width),
-        int(precision.fractional),
-        bool(precision.signed),
-        _ROUNDINGS[rounding],
-        overflow == "WRAP",
+        bits=precision.width,
+        fraction=precision.fractional,
+        signed=precision.signed,
+        rounding=_ROUNDINGS[rounding],
+        wraps=overflow == "WRAP",
     )
 
 
 def to_format(values: Floats, target: Format) -> Ints:
     """What C++ makes of doubles that are assigned to this type."""
     scaled = np.ldexp(np.asarray(values, np.float64), target.fraction)
-    rounders: dict[str, Callable[[Floats], Floats]] = {
-        "floor": np.floor,
-        "half_up": lambda x: np.floor(x) + (x - np.floor(x) >= 0.5),
-        "half_even": np.rint,
-        "toward_zero": np.trunc,
-    }
-    whole = rounders[target.rounding](scaled)
+    whole = ROUNDINGS[target.rounding](scaled)
     if not target.wraps:
         return np.clip(whole, target.low, target.high).astype(np.int64)
     span = 1 << target.bits
@@ -133,6 +158,25 @@ def _weights(layer: Any, name: str) -> tuple[Ints, int]:
     return to_format(values, held), held.fraction
 
 
+def _patches(layer: Any) -> Ints | None:
+    """Those of our own layer, or of hls4ml's convolutions, whose channels come last."""
+    if not layer.class_name.startswith("Conv"):
+        return layer.get_attr("positions_data")
+    get, shape = layer.get_attr, layer.get_input_variable().shape
+    if any(get(name, 1) != 1 for name in ("dilation", "dilation_width", "dilation_height")):
+        raise FlowError(f"hls4ml ignores the dilation of {layer.name}. Use `hls4ml-flow build`.")
+    padding = [
+        (get(f"pad_{a}", 0), get(f"pad_{b}", 0)) for a, b in (("top", "bottom"), ("left", "right"))
+    ]
+    positions = np.arange(np.prod(shape)).reshape(-1, *shape[-2:])
+    padded = np.pad(positions, [*padding, (0, 0)], constant_values=ZERO)
+    kernel = get("filt_height", 1), get("filt_width"), shape[-1]
+    windows = sliding_window_view(padded, kernel)[
+        :: get("stride_height", 1), :: get("stride_width")
+    ]
+    return windows[: get("out_height", 1), : get("out_width")].reshape(-1, np.prod(kernel))
+
+
 def _dense(lowered: Lowered, layer: Any, source: Value) -> Value:
     (weights, weight_fraction), (bias, bias_fraction) = (
         _weights(layer, "weight"),
@@ -143,8 +187,9 @@ def _dense(lowered: Lowered, layer: Any, source: Value) -> Value:
     if dropped > 0 and total.rounding not in ("floor", "half_up"):
         raise FlowError(f"Layer {layer.name} rounds each product. Round its accum by TRN or RND.")
     bias = to_format(np.ldexp(bias, -bias_fraction), total)
-    weights = weights.reshape(source.size, -1) << max(0, -dropped)
-    value = lowered.product(source, weights, bias, total.fraction, max(0, dropped))
+    weights = weights.reshape(-1, len(bias)) << max(0, -dropped)
+    patches = _patches(layer)
+    value = lowered.product(source, weights, bias, total.fraction, patches, max(0, dropped))
     assert value.operation
     value.operation.product_rounds = total.rounding == "half_up"
     if not total.wraps and (value.operation.sum_bound > total.high or value.low < total.low):
@@ -161,9 +206,11 @@ def _normalise(lowered: Lowered, layer: Any, source: Value) -> Value:
         _weights(layer, "bias"),
     )
     fraction = max(source.fraction + scale_fraction, bias_fraction)
-    diagonal = np.resize(scale, source.size) << fraction - source.fraction - scale_fraction
-    bias = np.resize(bias, source.size) << fraction - bias_fraction
-    return lowered.product(source, np.diag(diagonal), bias, fraction)
+    period = np.lcm(scale.size, bias.size)
+    diagonal = np.resize(scale, period) << fraction - source.fraction - scale_fraction
+    bias = np.resize(bias, period) << fraction - bias_fraction
+    patches = np.arange(source.size).reshape(-1, period)
+    return lowered.product(source, np.diag(diagonal), bias, fraction, patches)
 
 
 def _leaky_relu(lowered: Lowered, layer: Any, source: Value) -> Value:
@@ -184,7 +231,9 @@ def _stock_table(lowered: Lowered, layer: Any, source: Value) -> Value:
             f"Layer {layer.name} needs a table size that is a power of two, 16 or more."
         )
     index_bits = size.bit_length() - 1
-    index = Format(index_bits, index_bits - reach.bit_length(), rounding="toward_zero")
+    index = Format(
+        bits=index_bits, fraction=index_bits - reach.bit_length(), rounding="toward_zero"
+    )
     held = format_of(layer.get_attr("table_t"), layer)
     samples = function(np.ldexp(np.arange(-size // 2, size // 2), -index.fraction))
     values = to_format(np.float32(samples) if _kind(layer) == "sigmoid" else samples, held)
@@ -192,10 +241,12 @@ def _stock_table(lowered: Lowered, layer: Any, source: Value) -> Value:
 
 
 def _interpolation(lowered: Lowered, layer: Any, source: Value) -> Value:
-    table = Table(layer.get_attr("base_data"), layer.get_attr("slope_data"), layer.offset_bits)
-    result = format_of(layer.get_output_variable().type, layer)
+    table = Table(
+        layer.get_attr("base_data"), layer.get_attr("slope_data"), layer.get_attr("offset_bits")
+    )
+    result = _result_format(layer)
     line = lowered.look_up(source, table, result.fraction + layer.get_attr("shift"))
-    return lowered.cast(line, replace(result, rounding="floor"))
+    return lowered.cast(line, result.replace(rounding="floor"))
 
 
 def _merge(lowered: Lowered, layer: Any, left: Value, right: Value) -> Value:
@@ -207,13 +258,28 @@ def _merge(lowered: Lowered, layer: Any, left: Value, right: Value) -> Value:
     return lowered.combine(left, operator, right)
 
 
+def _gather(lowered: Lowered, layer: Any, *parts: Value) -> Value:
+    joined = Value.joined(parts, _result_format(layer).fraction)
+    return joined.picked(layer.get_attr("positions_data"))
+
+
+def _state(lowered: Lowered, layer: Any, initial: Value) -> Value:
+    if layer.get_attr("has_initial"):
+        return initial.closed()
+    return Value.zeros(layer.get_attr("size"), _result_format(layer).fraction)
+
+
 _OWN_KINDS: dict[str, Any] = {
     "Interpolation": _interpolation,
-    "Leading": lambda lowered, layer, source: replace(source, size=layer.get_attr("n_out")),
-    "HealthScore": None,
+    "DensePatches": _dense,
+    "GatherBits": _gather,
+    "LoopState": _state,
+    **dict.fromkeys(["LoopStart", "LoopRails", "LoopEnd", "HealthScore"]),
 }
 _RULES: dict[str, Callable[..., Value]] = {
     "Dense": _dense,
+    "Conv1D": _dense,
+    "Conv2D": _dense,
     "BatchNormalization": _normalise,
     "ApplyAlpha": _normalise,
     "linear": lambda lowered, layer, source: source,
@@ -224,6 +290,7 @@ _RULES: dict[str, Callable[..., Value]] = {
     "Merge add": _merge,
     "Merge subtract": _merge,
     "Merge multiply": _merge,
+    "Merge maximum": _merge,
     "Reshape": lambda lowered, layer, source: source,
     **_OWN_KINDS,
 }

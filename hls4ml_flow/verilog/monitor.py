@@ -38,10 +38,11 @@ def cycles_around_engine(fixed: FixedMonitor, shape: Shape) -> int:
     """What the header, front end and score add to the engine's latency, for the last regime."""
     front = fixed.front
     columns = len(front.regimes.columns)
-    header = ceil_div(columns + bool(front.machines), shape.ways)
+    header = ceil_div(columns + front.has_state, shape.ways)
     search = len(fixed.threshold) + 1 if columns else 0
     conditioning = 5 + 3 * (front.slope is not None) + 4 * bool(front.machines)
-    return header + search + conditioning + 3 + shape.ways.bit_length()
+    window = ceil_div(front.gain.shape[1], shape.ways) + 2 if front.window > 1 else 0
+    return header + search + conditioning + window + 3 + shape.ways.bit_length()
 
 
 def other_multipliers(fixed: FixedMonitor, program: Program) -> int:
@@ -64,7 +65,6 @@ def write_monitor(
     assert program.value_bits == network.bits
     common: Parameters = {
         "WAYS": ways,
-        "FEATURES": len(fixed.front.word_fractions),
         "VALUE_BITS": network.bits,
         "REGIMES": regimes,
         "SLOTS": slots,
@@ -75,6 +75,7 @@ def write_monitor(
         "monitor/hf_back.sv",
         {
             **common,
+            "CONTRIBUTIONS": network.sizes()[network.contributions],
             "SUM_BITS": max(sum_bits, network.score_shift + SCORE_BITS + 1),
             "SCORE_SHIFT": network.score_shift,
             "HAS_OTHER_TERMS": int(network.terms != (network.residual,)),
@@ -115,10 +116,10 @@ def write_monitor(
 
 
 def _front_part(fixed: FixedMonitor, program: Program, common: Parameters) -> Part:
-    front, ways = fixed.front, program.shape.ways
+    front, ways, row = fixed.front, program.shape.ways, fixed.front.gain.shape[1]
 
     def padded(values: Ints) -> Ints:
-        spare = program.input_groups * ways - values.shape[-1]
+        spare = ceil_div(row, ways) * ways - values.shape[-1]
         return np.pad(np.atleast_2d(values), ((0, 0), (0, spare)))
 
     slopes = [] if front.slope is None else list(front.slope.swapaxes(0, 1))
@@ -128,7 +129,10 @@ def _front_part(fixed: FixedMonitor, program: Program, common: Parameters) -> Pa
     images = {"COEFFICIENT": Image.pack([(padded(values), bits) for values, bits in entry], ways)}
     parameters: Parameters = {
         **common,
-        "GROUPS": program.input_groups,
+        "FEATURES": len(front.word_fractions),
+        "ROW": row,
+        "WINDOW": front.window,
+        "GROUPS": ceil_div(row, ways),
         "COLUMNS": len(front.regimes.columns),
         "SLOPES": len(slopes),
         "MEAN_BITS": mean_bits,

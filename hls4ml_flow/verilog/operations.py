@@ -1,104 +1,16 @@
-"""What the engine can do in one sweep over a layer, and exact values built from that.
+"""Exact arithmetic built from engine operations.
 
-An operation is a matrix product, then optionally a table, then optionally an operand. Each of those
-three stages ends in a shift and a limit. Work joins the latest operation when that is exact, and
-otherwise starts a new one that multiplies by the identity.
+Work joins the latest operation when that is exact, and otherwise starts a new one that multiplies
+by the identity.
 """
 
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from hls4ml_flow.network.graph import Operator
+from hls4ml_flow.network.graph import OPERATORS, Operator
 from hls4ml_flow.records import Ints
-
-Rounding = Literal["floor", "half_up", "half_even", "toward_zero"]
-TAG_SCORE, TAG_RESIDUAL, TAG_RANKED = 1, 2, 4
-TAG_OUTPUT = 1
-
-
-@dataclass(frozen=True)
-class Format:
-    bits: int
-    fraction: int
-    signed: bool = True
-    rounding: Rounding = "floor"
-    wraps: bool = False
-
-    @property
-    def low(self) -> int:
-        return -(1 << self.bits - 1) if self.signed else 0
-
-    @property
-    def high(self) -> int:
-        return (1 << self.bits - self.signed) - 1
-
-
-@dataclass
-class Stage:
-    low: int
-    high: int
-    """The bounds of the stage's result."""
-    shift: int = 0
-    rounding: Rounding = "floor"
-    limit: Format | None = None
-    watched: bool = False
-
-
-@dataclass
-class Table:
-    base: Ints
-    slope: Ints
-    offset_bits: int
-
-
-@dataclass(eq=False)
-class Tensor:
-    name: str
-    size: int
-
-
-@dataclass(eq=False)
-class Operation(Tensor):
-    source: Tensor
-    weights: Ints
-    bias: Ints
-    sum: Stage
-    sum_bound: int
-    product_shift: int = 0
-    product_rounds: bool = False
-    relu_before: bool = False
-    relu_after: bool = False
-    table: Table | None = None
-    line: Stage | None = None
-    operator: Operator | None = None
-    operand: Tensor | None = None
-    combined: Stage | None = None
-    tags: int = 0
-
-    @property
-    def stages(self) -> list[Stage]:
-        return [stage for stage in (self.sum, self.line, self.combined) if stage]
-
-
-@dataclass(frozen=True)
-class Value:
-    """The leading `size` elements of a tensor. While `is_open`, nothing else reads the tensor, so
-    its operation may be extended.
-    """
-
-    tensor: Tensor
-    size: int
-    fraction: int
-    low: int
-    high: int
-    is_open: bool = False
-
-    @property
-    def operation(self) -> Operation | None:
-        is_whole = self.is_open and self.size == self.tensor.size
-        return self.tensor if is_whole and isinstance(self.tensor, Operation) else None
+from hls4ml_flow.verilog.values import Format, Operation, Stage, Table, Tensor, Value
 
 
 @dataclass
@@ -113,39 +25,45 @@ class Lowered:
 
     def input_value(self) -> Value:
         held = self.input_format
-        return Value(self.input, self.input.size, held.fraction, held.low, held.high)
+        return Value.whole(self.input, held.fraction, held.low, held.high)
 
     def product(
-        self, source: Value, weights: Ints, bias: Ints, fraction: int, dropped: int = 0
+        self,
+        source: Value,
+        weights: Ints,
+        bias: Ints,
+        fraction: int,
+        patches: Ints | None = None,
+        dropped: int = 0,
     ) -> Value:
-        """`source @ weights + bias`, each product losing its `dropped` low bits first."""
-        exact = weights.astype(object)
-        positive = np.maximum(exact, 0).sum(axis=0)
-        negative = exact.sum(axis=0) - positive
+        """`patch @ weights + bias` for each patch, each product losing its `dropped` low bits."""
+        patches = np.arange(source.size)[None] if patches is None else patches
+        positive = np.maximum(weights, 0).sum(axis=0).astype(object)
+        negative = weights.sum(axis=0) - positive
+        least, most = min(source.low, 0), max(source.high, 0)
         slack = len(weights) if dropped else 0
-        lows = ((positive * min(source.low, 0) + negative * max(source.high, 0)) >> dropped) - slack
-        highs = (
-            (positive * max(source.high, 0) + negative * min(source.low, 0)) >> dropped
-        ) + slack
+        lows = ((positive * least + negative * most) >> dropped) - slack
+        highs = ((positive * most + negative * least) >> dropped) + slack
         low, high = int((lows + bias).min()), int((highs + bias).max())
-        bound = max(-low, high, int(-lows.min()), int(highs.max()))
+        rows, columns = np.nonzero(weights)
+        outputs = np.arange(len(patches))[:, None] * len(bias) + columns
+        size, entries = len(patches) * len(bias), np.tile(weights[rows, columns], len(patches))
         operation = Operation(
             self.name,
-            weights.shape[1],
-            source.tensor,
-            weights,
-            bias,
+            size,
+            source.matrices(patches[:, rows].ravel(), outputs.ravel(), entries, size),
+            np.tile(bias, len(patches)),
             Stage(low, high),
-            bound,
-            dropped,
+            sum_bound=max(-low, high, int(-lows.min()), int(highs.max())),
+            product_shift=dropped,
         )
         self.operations.append(operation)
         return _result(operation, fraction)
 
     def copy(self, value: Value, extra_bits: int = 0) -> Value:
         """The same numbers from a fresh operation, with more fraction bits."""
-        identity = np.eye(value.size, dtype=np.int64) << extra_bits
-        return self.product(value, identity, identity[0] * 0, value.fraction + extra_bits)
+        one, each = np.array([[1 << extra_bits]]), np.arange(value.size)[:, None]
+        return self.product(value, one, np.zeros(1, np.int64), value.fraction + extra_bits, each)
 
     def cast(self, value: Value, target: Format) -> Value:
         shift = value.fraction - target.fraction
@@ -194,7 +112,9 @@ class Lowered:
                 operand = self.copy(operand, fraction - operand.fraction)
             if value.fraction < fraction:
                 value = self.copy(value, fraction - value.fraction)
-        if not value.operation or value.operation.combined or value.tensor is operand.tensor:
+        if not operand.start_of:
+            operand = self.copy(operand)
+        if not value.operation or value.operation.combined or value.operation is operand.start_of:
             value = self.copy(value)
         operation = value.operation
         assert operation
@@ -202,32 +122,37 @@ class Lowered:
         self.operations.remove(operation)
         self.operations.append(operation)
         corners = [
-            {"add": a + b, "subtract": a - b, "multiply": a * b}[operator]
+            int(OPERATORS[operator](a, b))
             for a in (operand.low, operand.high)
             for b in (value.low, value.high)
         ]
-        operation.operator, operation.operand = operator, operand.tensor
+        operation.operator, operation.operand = operator, operand.start_of
         operation.combined = Stage(min(corners), max(corners))
         return _result(operation, fraction)
 
     def watch(self, value: Value, held: Format) -> None:
         """Saturate the row when this value, just computed, is at either end of its format."""
-        assert isinstance(value.tensor, Operation)
         if value.low <= held.low or value.high >= held.high:
-            stage = value.tensor.stages[-1]
-            stage.limit, stage.watched = held, True
+            operation = value.start_of
+            # A layer that changes nothing leaves its input, which is watched where it is made.
+            if isinstance(operation, Operation):
+                operation.stages[-1].limit, operation.stages[-1].watched = held, True
 
     def emit(self, value: Value, tags: int) -> Value:
-        if not isinstance(value.tensor, Operation) or value.size != value.tensor.size:
-            value = self.copy(value)
-        assert isinstance(value.tensor, Operation)
-        value.tensor.tags |= tags
-        return replace(value, is_open=False)
+        operation = value.start_of
+        if (
+            not isinstance(operation, Operation)
+            or operation.size != value.size
+            or operation.tags & tags
+        ):
+            return self.emit(self.copy(value), tags)
+        operation.tags |= tags
+        return value.closed()
 
 
 def _result(operation: Operation, fraction: int) -> Value:
     stage = operation.stages[-1]
-    return Value(operation, operation.size, fraction, stage.low, stage.high, is_open=True)
+    return Value.whole(operation, fraction, stage.low, stage.high, is_open=True)
 
 
 def _clipped(low: int, high: int, target: Format) -> tuple[int, int]:

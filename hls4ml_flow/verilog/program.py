@@ -9,10 +9,12 @@ from hls4ml_flow.quantize.arithmetic import signed_bits
 from hls4ml_flow.records import Ints
 from hls4ml_flow.verilog.images import Image, Parameters
 from hls4ml_flow.verilog.instructions import encode
-from hls4ml_flow.verilog.operations import Lowered, Operation, Stage, Tensor
-from hls4ml_flow.verilog.schedule import Pass, Schedule, Shape, ceil_div
+from hls4ml_flow.verilog.operations import Lowered
+from hls4ml_flow.verilog.schedule import Placed, Schedule, Shape, ceil_div
+from hls4ml_flow.verilog.values import Operation, Stage, Tensor
 
 _WIDEST = 62
+_MOST_PARTS = 8
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,21 @@ class _Pool:
             self._depth += len(block)
         return self._addresses[key]
 
+    def add_all(self, blocks: list[Ints]) -> list[int]:
+        """Also finds a block at the start or end of a longer one, as at a convolution's edges."""
+        addresses = [0] * len(blocks)
+        lengths = {len(block) for block in blocks}
+        for index in sorted(range(len(blocks)), key=lambda i: -len(blocks[i])):
+            block, known = blocks[index], len(self.blocks)
+            address = addresses[index] = self.add(block)
+            if len(self.blocks) > known:
+                for length in sorted(n for n in lengths if n < len(block))[-_MOST_PARTS:]:
+                    for start in (0, len(block) - length):
+                        self._addresses.setdefault(
+                            block[start:][:length].tobytes(), address + start
+                        )
+        return addresses
+
     def contents(self) -> Ints:
         return np.concatenate(self.blocks)
 
@@ -57,13 +74,15 @@ def assemble(lowered: Lowered, schedule: Schedule) -> Program:
 class _Assembler:
     def __init__(self, lowered: Lowered, schedule: Schedule) -> None:
         self._lowered, self._schedule, self._shape = lowered, schedule, schedule.shape
-        operations = self._operations = lowered.operations
-        self._addresses, self._words = _allocate(lowered, self._shape.terms)
+        operations = self._operations = [one.operation for one in schedule.placed]
+        self._addresses, self._words = _allocate(lowered.input, operations, self._shape.terms)
         self._tiles, self._biases, self._segments = _Pool(), _Pool(), _Pool()
         stages = [stage for operation in operations for stage in operation.stages]
         formats = [lowered.input_format, *(stage.limit for stage in stages if stage.limit)]
         self._value_bits = max(
-            2, *(signed_bits(held.low, held.high) for held in [*formats, *stages])
+            2,
+            *(signed_bits(held.low, held.high) for held in formats),
+            *(signed_bits(stage.low, stage.high) for stage in stages),
         )
         # One constant shift serves all layers, whose own entries are scaled up to suit it.
         self._product_shift = max(operation.product_shift for operation in operations)
@@ -75,9 +94,13 @@ class _Assembler:
             )
 
     def program(self) -> Program:
-        shape, passes, operations = self._shape, self._schedule.passes, self._operations
-        runs = [self._run(one) for one in passes]
-        finishes = [self._finish(one) for one in passes]
+        shape, placed, operations = self._shape, self._schedule.placed, self._operations
+        runs = [run for one in placed for run in self._runs(one)]
+        finishes = [
+            self._finish(operation, first)
+            for operation, *_ in placed
+            for first in range(0, operation.size, shape.lanes)
+        ]
         runs[-1]["ends_program"] = finishes[-1]["ends_program"] = 1
         tiles, biases = self._tiles.contents(), self._biases.contents()
         weight_bits = max(2, signed_bits(tiles), self._product_shift + 2 - self._value_bits)
@@ -119,34 +142,47 @@ class _Assembler:
         images["TILE"] = Image.pack([(tiles, weight_bits)], shape.multipliers)
         return Program(shape, self._value_bits, input_groups, parameters, images)
 
-    def _run(self, one: Pass) -> dict[str, int]:
-        lanes, terms, operation = self._shape.lanes, self._shape.terms, one.operation
-        rows = slice(one.first_word * terms, (one.first_word + one.steps) * terms)
-        weights = operation.weights[rows, one.first_output : one.first_output + one.outputs]
-        padded = np.zeros((one.steps * terms, lanes), np.int64)
-        padded[: len(weights), : one.outputs] = (
-            weights << self._product_shift - operation.product_shift
-        )
-        return {
-            "wait_cycles": one.wait,
-            "more_steps": one.steps - 1,
-            "read_address": self._addresses[operation.source] + one.first_word,
-            "weight_address": self._tiles.add(padded.reshape(-1, terms, lanes).swapaxes(1, 2)),
-            "ends_pass": 1,
-        }
+    def _runs(self, placed: Placed) -> list[dict[str, int]]:
+        operation, runs = placed.operation, placed.runs
+        lanes, terms = self._shape.lanes, self._shape.terms
+        starts = np.cumsum(runs.steps) - runs.steps
+        tiles = np.zeros((runs.steps.sum(), lanes, terms), np.int64)
+        for index, (source, matrix) in enumerate(operation.sources.items()):
+            entries, chosen = matrix.tocoo(), np.flatnonzero(runs.sources == index)
+            word, term = np.divmod(entries.row.astype(np.int64), terms)
+            number, lane = np.divmod(entries.col.astype(np.int64), lanes)
+            keys = runs.passes[chosen] * source.size + runs.first_words[chosen]
+            run = chosen[np.searchsorted(keys, number * source.size + word, "right") - 1]
+            tiles[starts[run] + word - runs.first_words[run], lane, term] = entries.data
+        tiles <<= self._product_shift - operation.product_shift
+        weight_addresses = self._tiles.add_all(np.split(tiles, starts[1:]))
+        # The last place serves NO_SOURCE.
+        bases = np.array([*(self._addresses[source] for source in operation.sources), 0])
+        reads, more = (bases[runs.sources] + runs.first_words).tolist(), (runs.steps - 1).tolist()
+        ends_pass = np.r_[np.diff(runs.passes) != 0, True].tolist()
+        return [
+            {
+                "wait_cycles": wait,
+                "more_steps": more[run],
+                "read_address": reads[run],
+                "weight_address": weight_addresses[run],
+                "ends_pass": is_last,
+            }
+            for run, wait, is_last in zip(placed.order, placed.waits, ends_pass, strict=True)
+        ]
 
-    def _finish(self, one: Pass) -> dict[str, int]:
-        ways, operation = self._shape.ways, one.operation
-        groups = ceil_div(one.outputs, ways)
-        bias = operation.bias[one.first_output : one.first_output + one.outputs]
-        bias = np.pad(bias, (0, groups * ways - one.outputs)) + _half(operation.sum)
+    def _finish(self, operation: Operation, first: int) -> dict[str, int]:
+        ways, outputs = self._shape.ways, min(self._shape.lanes, operation.size - first)
+        groups = ceil_div(outputs, ways)
+        bias = np.full(groups * ways, _half(operation.sum))
+        bias[:outputs] += operation.bias[first : first + outputs]
 
         def address(tensor: Tensor) -> int:
-            return (self._addresses[tensor] * self._shape.terms + one.first_output) // ways
+            return (self._addresses[tensor] * self._shape.terms + first) // ways
 
         fields = {
             "more_groups": groups - 1,
-            "keep": 0xFFFF ^ (2**ways - 2 ** (one.outputs - (groups - 1) * ways)),
+            "keep": 0xFFFF ^ (2**ways - 2 ** (outputs - (groups - 1) * ways)),
             "bias_address": self._biases.add(bias.reshape(groups, ways)),
             "relu_before": operation.relu_before,
             "shift": operation.sum.shift,
@@ -169,6 +205,7 @@ class _Assembler:
                 "adds": operation.operator == "add",
                 "subtracts": operation.operator == "subtract",
                 "multiplies": operation.operator == "multiply",
+                "maximises": operation.operator == "maximum",
                 "product_shift": combined.shift,
                 "product_rounds": combined.rounding == "half_up",
                 **self._limit("combine_limit", combined),
@@ -204,15 +241,14 @@ def _half(stage: Stage) -> int:
     return 1 << stage.shift >> 1 if stage.rounding in ("half_up", "half_even") else 0
 
 
-def _allocate(lowered: Lowered, terms: int) -> tuple[dict[Tensor, int], int]:
+def _allocate(
+    row: Tensor, operations: list[Operation], terms: int
+) -> tuple[dict[Tensor, int], int]:
     """A word address for each tensor that is read, reusing space once its last reader has run."""
-    last_reader: dict[Tensor, Operation] = {}
-    for operation in lowered.operations:
-        last_reader |= {t: operation for t in (operation.source, operation.operand) if t}
-    addresses = {lowered.input: 0}
-    live = {lowered.input: (0, ceil_div(lowered.input.size, terms))}
-    depth = max(2, live[lowered.input][1])
-    for operation in lowered.operations:
+    last_reader = {tensor: operation for operation in operations for tensor in operation.reads}
+    addresses, live = {row: 0}, {row: (0, ceil_div(row.size, terms))}
+    depth = max(2, live[row][1])
+    for operation in operations:
         if operation in last_reader:
             start, words = 0, ceil_div(operation.size, terms)
             for used_from, used_to in sorted(live.values()):

@@ -10,10 +10,13 @@ import numpy as np
 
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.records import Ints, Record
-from hls4ml_flow.verilog.operations import Lowered, Operation, Tensor
+from hls4ml_flow.verilog.operations import Lowered
+from hls4ml_flow.verilog.runs import RunFinder, Runs
+from hls4ml_flow.verilog.values import Operation, Tensor
 
 MAX_MULTIPLIERS = 1024
 _WAYS = (1, 2, 4, 8)
+_CHOICES = 4
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -38,66 +41,116 @@ class Shape(Record):
         return self.multipliers + self.lanes + 10 * self.ways + 20
 
 
-class Pass(NamedTuple):
+class Placed(NamedTuple):
     operation: Operation
-    first_output: int
-    outputs: int
-    first_word: int
-    """Within the operation's source."""
-    steps: int
-    wait: int
+    runs: Runs
+    order: list[int]
+    """Of the runs. Within a pass, those whose words are ready first come first."""
+    waits: list[int]
 
 
 @dataclass(frozen=True)
 class Schedule:
     shape: Shape
-    passes: list[Pass]
+    placed: list[Placed]
     cycles: int
     """From the first input beat to the last group of results."""
 
 
+class _Timeline:
+    """Places operations one after another, each run in the earliest cycle that its words allow."""
+
+    def __init__(self, lowered: Lowered, shape: Shape, runs: dict[Operation, Runs]) -> None:
+        self._shape, self._runs = shape, runs
+        operators = {operation.operator for operation in runs} - {None}
+        table_cycles = 4 * any(operation.table for operation in runs)
+        to_sums = 3 + shape.terms.bit_length()
+        self._to_operand = to_sums + 1 + table_cycles
+        self._to_write = (
+            to_sums + 3 + table_cycles + (3 if "multiply" in operators else bool(operators))
+        )
+        self._input_groups = ceil_div(lowered.input.size, shape.ways)
+        # For each group of each tensor, the first cycle in which it can be read.
+        self._ready: dict[Tensor, Ints] = {lowered.input: np.arange(1, self._input_groups + 1)}
+        self._starts: dict[Operation, Ints] = {}
+        self._last_step, self._draining = -1, 0
+
+    @property
+    def cycles(self) -> int:
+        return self._last_step + self._to_write + self._draining - 1
+
+    def stall(self, operation: Operation) -> int:
+        """How long the array would idle in the first pass, if this operation came next."""
+        runs = self._runs[operation]
+        count = np.searchsorted(runs.passes, 1)
+        steps = runs.steps[:count]
+        end = int((self._earliest(operation)[:count] + steps).max())
+        if operation.operand:
+            end = max(end, int(self._ready[operation.operand][0]) - self._to_operand)
+        return max(0, end - int(steps.sum()) - self._last_step - 1)
+
+    def place(self, operation: Operation) -> Placed:
+        runs, per_pass = self._runs[operation], self._shape.lanes // self._shape.ways
+        groups = np.arange(ceil_div(operation.size, self._shape.ways))
+        firsts, within = groups[::per_pass], groups % per_pass
+        ends = np.full(len(firsts), self._input_groups)
+        if operation.operand:
+            needed = self._ready[operation.operand][groups] - within - self._to_operand
+            ends = np.maximum(ends, np.maximum.reduceat(needed, firsts))
+        earliest = self._earliest(operation)
+        order = np.lexsort((np.maximum(earliest, self._last_step), runs.passes))
+        is_last = np.r_[np.diff(runs.passes) != 0, True]
+        waits, pass_ends, previous_end = [], ends.tolist(), self._last_step
+        columns = runs.passes, earliest[order], runs.steps[order], is_last
+        for number, start, steps, ends_pass in zip(*(c.tolist() for c in columns), strict=True):
+            end = max(self._last_step + 1, start) + steps - 1
+            if ends_pass:
+                end = max(end, pass_ends[number], previous_end + self._draining)
+            # The first pass waits for its input in hardware, as the input may have gaps.
+            waits.append(end - self._last_step - steps if self._draining else 0)
+            self._last_step = end
+            if ends_pass:
+                previous_end = pass_ends[number] = end
+                self._draining = min(per_pass, len(groups) - number * per_pass)
+        self._ready[operation] = (
+            np.array(pass_ends)[groups // per_pass] + self._to_write + 1 + within
+        )
+        return Placed(operation, runs, order.tolist(), waits)
+
+    def _earliest(self, operation: Operation) -> Ints:
+        """The first cycle in which each run can start, and then never wait for a word."""
+        if operation not in self._starts:
+            runs = self._runs[operation]
+            starts = self._starts[operation] = np.zeros(len(runs.steps), np.int64)
+            for index, source in enumerate(operation.sources):
+                ready, chosen = self._ready[source], runs.sources == index
+                words = np.arange(0, len(ready), self._shape.terms // self._shape.ways)
+                lateness = np.r_[np.maximum.reduceat(ready, words) - np.arange(len(words)), 0]
+                first = runs.first_words[chosen]
+                spans = np.column_stack([first, first + runs.steps[chosen]]).ravel()
+                starts[chosen] = np.maximum.reduceat(lateness, spans)[::2] + first
+        return self._starts[operation]
+
+
 class Scheduler:
     def __init__(self, lowered: Lowered) -> None:
-        self._lowered = lowered
-        operations = lowered.operations
-        self._spans = {operation: _row_spans(operation.weights) for operation in operations}
-        operators = {operation.operator for operation in operations} - {None}
-        table_cycles = 4 * any(operation.table for operation in operations)
-        self._operand_read = 1 + table_cycles
-        self._written = 3 + table_cycles + (3 if "multiply" in operators else len(operators) > 0)
+        self._lowered, self._finder = lowered, RunFinder(lowered.operations)
+        self._steps: dict[tuple[int, int], int] = {}
 
     def schedule(self, shape: Shape) -> Schedule:
-        lanes, ways, banks = shape.lanes, shape.ways, shape.terms // shape.ways
-        to_sums = 3 + shape.terms.bit_length()
-        input_groups = ceil_div(self._lowered.input.size, ways)
-        # For each group of each tensor, the first cycle in which it can be read.
-        ready: dict[Tensor, Ints] = {self._lowered.input: np.arange(1, input_groups + 1)}
-        passes: list[Pass] = []
-        last_step, draining = -1, 0
-        for operation in self._lowered.operations:
-            source = ready[operation.source]
-            word_ready = np.maximum.reduceat(source, np.arange(0, len(source), banks))
-            word_ready -= np.arange(len(word_ready))
-            result = ready[operation] = np.empty(ceil_div(operation.size, ways), np.int64)
-            for index, (first, steps) in enumerate(
-                zip(*self._words(operation, shape), strict=True)
-            ):
-                outputs = min(lanes, operation.size - index * lanes)
-                group, groups = index * lanes // ways, ceil_div(outputs, ways)
-                end = max(last_step + max(steps, draining), input_groups)
-                end = max(end, int(word_ready[first : first + steps].max()) + first + steps - 1)
-                if operation.operand:
-                    operand_ready = ready[operation.operand][group : group + groups]
-                    needed = int((operand_ready - np.arange(groups)).max())
-                    end = max(end, needed - to_sums - self._operand_read)
-                # The first pass waits for its input in hardware, as the input may have gaps.
-                wait = end - last_step - steps if passes else 0
-                passes.append(Pass(operation, index * lanes, outputs, first, steps, wait))
-                last_step, draining = end, groups
-                result[group : group + groups] = (
-                    end + to_sums + self._written + 1 + np.arange(groups)
-                )
-        return Schedule(shape, passes, last_step + to_sums + self._written + draining - 1)
+        """Of the next few operations that can run, the one that idles least goes first."""
+        runs = self._finder.by_operation(shape.lanes, shape.terms)
+        timeline, waiting = _Timeline(self._lowered, shape, runs), list(self._lowered.operations)
+        done, placed = {self._lowered.input}, []
+        while waiting:
+            chosen = waiting[0]
+            if placed and timeline.stall(chosen):
+                able = [op for op in waiting if done.issuperset(op.reads)][:_CHOICES]
+                chosen = min(able, key=timeline.stall)
+            waiting.remove(chosen)
+            done.add(chosen)
+            placed.append(timeline.place(chosen))
+        return Schedule(shape, placed, timeline.cycles)
 
     def fastest(self, multipliers: int) -> Schedule:
         """The lowest latency on at most this many multipliers, unless it costs much more area."""
@@ -135,7 +188,7 @@ class Scheduler:
 
     def _shapes(self, multipliers: int) -> Iterator[Shape]:
         sizes = {operation.size for operation in self._lowered.operations}
-        widest = max(len(operation.weights) for operation in self._lowered.operations)
+        widest = max(self._lowered.input.size, *sizes)
         # More lanes help only where they save some layer a pass.
         useful = {ceil_div(size, passes) for size in sizes for passes in range(1, size + 1)}
         for terms in (1 << power for power in range(widest.bit_length() + 1)):
@@ -145,20 +198,8 @@ class Scheduler:
                         yield Shape(lanes=lanes, terms=terms, ways=ways)
 
     def _fewest_cycles(self, shape: Shape) -> int:
-        steps = sum(sum(self._words(op, shape)[1]) for op in self._lowered.operations)
-        groups = sum(ceil_div(op.size, shape.ways) for op in self._lowered.operations)
-        return max(steps, groups + ceil_div(self._lowered.input.size, shape.ways))
-
-    def _words(self, operation: Operation, shape: Shape) -> tuple[list[int], list[int]]:
-        """Each pass's first word and step count, leaving out words of only zero weights."""
-        first_row, last_row = self._spans[operation]
-        starts = np.arange(0, operation.size, shape.lanes)
-        last = np.maximum.reduceat(last_row, starts) // shape.terms
-        first = np.minimum(np.minimum.reduceat(first_row, starts) // shape.terms, last)
-        return first.tolist(), (last - first + 1).tolist()
-
-
-def _row_spans(weights: Ints) -> tuple[Ints, Ints]:
-    rows = np.arange(len(weights))[:, None]
-    is_used = weights != 0
-    return np.where(is_used, rows, len(weights)).min(axis=0), np.where(is_used, rows, 0).max(axis=0)
+        lanes, ways = shape.lanes, shape.ways
+        if (key := (lanes, shape.terms)) not in self._steps:
+            self._steps[key] = int(self._finder.all_runs(*key)[0].steps.sum())
+        groups = sum(ceil_div(operation.size, ways) for operation in self._lowered.operations)
+        return max(self._steps[key], groups + ceil_div(self._lowered.input.size, ways))

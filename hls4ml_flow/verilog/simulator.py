@@ -123,6 +123,7 @@ class Simulator:
             "COCOTB_TOPLEVEL": "hf_bench",
             "COCOTB_TEST_MODULES": f"{testbench.__name__}.{module}",
             "COCOTB_RANDOM_SEED": "1",
+            "COCOTB_TRUST_INERTIAL_WRITES": "1",
             "COCOTB_LOG_LEVEL": "WARNING",
         }
         # Registers start from seeded noise, so that a missing reset shows.

@@ -9,11 +9,11 @@ import numpy as np
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.records import Floats
 from hls4ml_flow.verilog.lowering import lower, to_format
-from hls4ml_flow.verilog.operations import Format, Value
 from hls4ml_flow.verilog.program import assemble
 from hls4ml_flow.verilog.schedule import Scheduler, ceil_div
 from hls4ml_flow.verilog.simulator import Simulator
 from hls4ml_flow.verilog.top import Part, engine_part, stream_ports, write_rtl
+from hls4ml_flow.verilog.values import Format, Value
 
 
 @dataclass(frozen=True)
