@@ -14,6 +14,7 @@ BIN := $(VENV)/bin
 FLOW := $(BIN)/hls4ml-flow
 DEMO := build/demo
 need = $(if $($(1)),"$($(1))",$(error Give $(1)=..., as in `make $@ $(1)=rows.csv`))
+KERAS_MODEL = $(filter %.keras %.h5 %.hdf5,$(MODEL))$(wildcard $(MODEL)/saved_model.pb)
 
 .PHONY: help demo train build verify score evaluate doctor test lint bench
 
@@ -36,7 +37,12 @@ $(VENV)/torch: $(VENV)/base
 	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[torch]"
 	touch $@
 
-$(VENV)/dev: $(VENV)/torch
+# Little of TensorFlow's Python is ever imported, so it is not compiled ahead.
+$(VENV)/keras: $(VENV)/base
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[keras]"
+	touch $@
+
+$(VENV)/dev: $(VENV)/torch $(VENV)/keras
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@
 
@@ -53,7 +59,7 @@ demo: $(DEMO)/ip/design.json
 train: $(VENV)/torch
 	$(FLOW) train $(call need,DATA) --out "$(MODEL_DIR)" $(ARGS)
 
-build: $(VENV)/base
+build: $(VENV)/$(if $(KERAS_MODEL),keras,base)
 	$(FLOW) build "$(MODEL)" $(if $(DATA),--data "$(DATA)") --out "$(DIR)" $(ARGS)
 
 verify: $(VENV)/base

@@ -1,0 +1,126 @@
+"""The supported Keras and QKeras layers. Importing this module does not import Keras."""
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from hls4ml_flow.importers.keras_call import ACTIVATIONS, OLD_HARD_SIGMOID, Call, Handler
+from hls4ml_flow.importers.keras_operations import OPERATIONS, as_tensor, relu
+from hls4ml_flow.importers.keras_quantizers import ACTIVATION_QUANTIZERS, WEIGHT_QUANTIZERS
+from hls4ml_flow.importers.keras_recurrent import SEQUENCE_LAYERS
+from hls4ml_flow.importers.keras_runtime import floats, need
+from hls4ml_flow.importers.keras_spatial import SPATIAL_LAYERS
+from hls4ml_flow.network.graph import Operator
+from hls4ml_flow.network.layers import activation, batch_norm, combine, dense, parametric_relu
+from hls4ml_flow.network.tensor import Tensor, concatenate
+
+
+def _dense(call: Call) -> Tensor:
+    exact = call.quantizer("kernel") is not None
+    x = dense(call.builder, call.label, call.x, *call.kernel_and_bias(), exact=exact)
+    return call.activate(x)
+
+
+def _batch_normalization(call: Call) -> Tensor:
+    layer = call.layer
+    gamma = floats(layer.gamma) if layer.scale else 1.0
+    beta = floats(layer.beta) if layer.center else 0.0
+    statistics = floats(layer.moving_mean), floats(layer.moving_variance)
+    x = batch_norm(call.x.moveaxis(layer.axis, -1), gamma, beta, *statistics, layer.epsilon)
+    return x.moveaxis(-1, layer.axis)
+
+
+def _normalization(call: Call) -> Tensor:
+    mean = floats(call.layer.mean)
+    deviation = np.maximum(np.sqrt(floats(call.layer.variance)), need("keras").config.epsilon())
+    if call.layer.invert:
+        return call.x.then(deviation, mean)
+    return call.x.then(1 / deviation, -mean / deviation)
+
+
+def _rescaling(call: Call) -> Tensor:
+    return call.x.then(floats(call.layer.scale), floats(call.layer.offset))
+
+
+def _flatten(call: Call) -> Tensor:
+    is_first = call.layer.data_format == "channels_first"
+    return (call.x.moveaxis(1, -1) if is_first else call.x).reshape(1, -1)
+
+
+def _merge(operator: Operator, call: Call, sign: float = 1.0) -> Tensor:
+    tensors = [as_tensor(x).then(sign) for x in call.x]
+    merged = reduce(lambda a, b: combine(call.builder, call.label, a, operator, b), tensors)
+    return merged.then(sign)
+
+
+def _function(name: str, setting: str) -> Handler:
+    return lambda call: activation(call.builder, call.x, name, [getattr(call.layer, setting)])
+
+
+def _unchanged(call: Call) -> Any:
+    return call.x
+
+
+_ONLY_IN_TRAINING = (
+    "Dropout",
+    "SpatialDropout1D",
+    "SpatialDropout2D",
+    "AlphaDropout",
+    "GaussianDropout",
+    "GaussianNoise",
+    "ActivityRegularization",
+)
+LAYERS: dict[str, Handler] = {
+    "Dense": _dense,
+    **SPATIAL_LAYERS,
+    **SEQUENCE_LAYERS,
+    "BatchNormalization": _batch_normalization,
+    "Normalization": _normalization,
+    "Rescaling": _rescaling,
+    "Activation": lambda call: call.activate(call.x),
+    "ReLU": relu,
+    "LeakyReLU": _function("leaky_relu", "negative_slope"),
+    "PReLU": lambda c: parametric_relu(c.builder, c.label, c.x, floats(c.layer.alpha)),
+    "ELU": _function("elu", "alpha"),
+    "Add": partial(_merge, "add"),
+    "Subtract": partial(_merge, "subtract"),
+    "Multiply": partial(_merge, "multiply"),
+    "Average": lambda call: _merge("add", call).then(1 / len(call.x)),
+    "Maximum": partial(_merge, "maximum"),
+    "Minimum": partial(_merge, "maximum", sign=-1.0),
+    "Concatenate": lambda call: concatenate(call.x, call.layer.axis),
+    "Flatten": _flatten,
+    "Reshape": lambda call: call.x.reshape(1, *call.layer.target_shape),
+    "Permute": lambda call: call.x.transpose(0, *call.layer.dims),
+    "Identity": _unchanged,
+    **dict.fromkeys(_ONLY_IN_TRAINING, _unchanged),
+}
+QKERAS_LAYERS: dict[str, Handler] = {
+    **{
+        f"Q{name}": LAYERS[name]
+        for name in (
+            "Dense",
+            "Activation",
+            "Conv1D",
+            "Conv2D",
+            "Conv1DTranspose",
+            "Conv2DTranspose",
+            "DepthwiseConv2D",
+            "SeparableConv1D",
+            "SeparableConv2D",
+        )
+    },
+    "QDenseBatchnorm": LAYERS["Dense"],
+    "QConv2DBatchnorm": LAYERS["Conv2D"],
+}
+
+SUPPORTED: dict[str, tuple[str, ...]] = {
+    "Keras layers": tuple(LAYERS),
+    "Keras activations": tuple(name for name in ACTIVATIONS if name != OLD_HARD_SIGMOID),
+    "Keras operations": tuple(name for names in OPERATIONS.values() for name in names),
+    "QKeras layers": tuple(QKERAS_LAYERS),
+    "QKeras weight quantizers": WEIGHT_QUANTIZERS,
+    "QKeras activation quantizers": tuple(ACTIVATION_QUANTIZERS),
+}
+"""All that the reader takes, by the names that Keras and QKeras give it."""

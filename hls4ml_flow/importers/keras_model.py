@@ -1,0 +1,164 @@
+"""The readers of Keras models: files, and live objects."""
+
+import copy
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hls4ml_flow.data.messages import first_line
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.importers.keras_call import OLD_HARD_SIGMOID
+from hls4ml_flow.importers.keras_config import Screened, screen
+from hls4ml_flow.importers.keras_file import SavedKeras, open_keras
+from hls4ml_flow.importers.keras_legacy import MODELS, references
+from hls4ml_flow.importers.keras_runtime import floats, need, quiet
+from hls4ml_flow.importers.keras_sampling import TAKE_MEAN
+from hls4ml_flow.importers.keras_trace import trace
+from hls4ml_flow.importers.source import (
+    MAX_PARAMETERS,
+    Blocked,
+    Options,
+    Outputs,
+    Shape,
+    Source,
+    refusal,
+)
+from hls4ml_flow.network.builder import GraphBuilder
+from hls4ml_flow.network.tensor import Tensor
+from hls4ml_flow.records import Floats
+
+
+def read_keras(path: Path, options: Options) -> Source:
+    """A `.keras` or `.h5` file."""
+    return read_saved(open_keras(path), options, str(path))
+
+
+def read_saved(saved: SavedKeras, options: Options, what: str) -> Source:
+    screened = screen(saved.config, options, what, is_keras_2=saved.is_keras_2)
+    return _source(screened, what, lambda: _load(_build(screened), saved))
+
+
+def read_keras_model(original: Any, options: Options) -> Source:
+    """A live model of Keras 3, or of Keras 2 from the package tf_keras."""
+    what = f"The model {original.name}"
+    if not original.built:
+        raise FlowError(f"{what} has no weights yet. Train it, or call it on some rows first.")
+    if any(base.__module__.startswith("tf_keras.") for base in type(original).__mro__):
+        with tempfile.TemporaryDirectory() as folder, quiet():
+            original.save(path := Path(folder, "model.h5"), include_optimizer=False)
+            return read_saved(open_keras(path), options, what)
+    with quiet():
+        model = original if type(original).__name__ in MODELS else _recorded(original, what)
+        screened = screen(need("keras").saving.serialize_keras_object(model), options, what)
+
+    def with_stand_ins() -> Any:
+        rebuilt = _build(screened)
+        _assign(rebuilt, rebuilt.weights, [floats(variable) for variable in model.weights])
+        return rebuilt
+
+    return _source(screened, what, with_stand_ins if screened.has_stand_ins else lambda: model)
+
+
+def _recorded(model: Any, what: str) -> Any:
+    """A subclassed model as a functional one, from the layers that its `call` uses."""
+    keras = need("keras")
+    if getattr(model, "inputs", None):
+        return keras.Model(model.inputs, model.outputs)
+    try:
+        x = keras.Input(model.get_build_config()["input_shape"][1:])
+        return keras.Model(x, model.call(x))
+    except Exception as error:  # The user's own code.
+        raise FlowError(
+            f"{what} is subclassed, and its call method cannot be followed ({first_line(error)}). "
+            "Give its encoder as the model and its decoder as the decoder, or use only layers and "
+            "keras.ops on one input in that method."
+        ) from error
+
+
+def _source(screened: Screened, what: str, load: Callable[[], Any]) -> Source:
+    inputs = _inputs(screened, what)
+    if screened.unsupported:
+        outputs: Outputs = [("output", Blocked(frozenset(screened.unsupported)))]
+        return Source(what, inputs, lambda builder, tensors: outputs)
+    with quiet():
+        model = load()
+    if model.count_params() > MAX_PARAMETERS:
+        raise FlowError(f"{what} has over {MAX_PARAMETERS:,} parameters. Use a smaller model.")
+    tree = need("keras").tree
+
+    def add_layers(builder: GraphBuilder, tensors: Sequence[Tensor]) -> Outputs:
+        builder.notes += screened.notes
+        with quiet():
+            return trace(model, builder, tensors)
+
+    def forward(batches: Sequence[Floats], output: int) -> Floats:
+        arrays = [batch.astype(np.float32) for batch in batches]
+        with quiet():
+            given = arrays[0] if len(arrays) == 1 else tree.pack_sequence_as(model.input, arrays)
+            return floats(tree.flatten(model(given, training=False))[output])
+
+    return Source(
+        what, inputs, add_layers, {"QKeras" if screened.qkeras_names else "Keras": forward}
+    )
+
+
+def _inputs(screened: Screened, what: str) -> list[tuple[str, Shape]]:
+    """In the order in which Keras flattens them."""
+    config = screened.config["config"]
+    layers = {layer["config"].get("name"): layer["config"] for layer in config["layers"]}
+    listed = config.get("input_layers")
+    listed = [listed[key] for key in sorted(listed)] if isinstance(listed, dict) else listed
+    names = [reference[0] for reference in references(listed)] or list(layers)[:1]
+    if all(layers[name].get("batch_shape") for name in names):
+        return [(name, tuple(layers[name]["batch_shape"][1:])) for name in names]
+    if screened.unsupported:
+        raise refusal(screened.unsupported, what)
+    raise FlowError(f"{what} does not say the shape of its input. Begin it with keras.Input.")
+
+
+def _build(screened: Screened) -> Any:
+    """With untrained weights."""
+    keras = need("keras")
+
+    class TakeMean(keras.layers.Layer):  # type: ignore[name-defined]
+        def __init__(self, spread: str, **settings: Any) -> None:
+            super().__init__(**settings)
+            self.spread = spread
+
+        def call(self, mean: Any, spread: Any) -> Any:
+            return mean
+
+    def old_hard_sigmoid(x: Any) -> Any:
+        return keras.ops.clip(0.2 * x + 0.5, 0.0, 1.0)
+
+    old_hard_sigmoid.__name__ = OLD_HARD_SIGMOID
+    known = {name: getattr(need("qkeras"), name) for name in screened.qkeras_names}
+    known |= {TAKE_MEAN: TakeMean, OLD_HARD_SIGMOID: old_hard_sigmoid}
+    sharing_layers = need("keras.src.saving.serialization_lib").ObjectSharingScope()
+    with keras.saving.custom_object_scope(known), sharing_layers:
+        return keras.saving.deserialize_keras_object(copy.deepcopy(screened.config))
+
+
+def _load(model: Any, saved: SavedKeras) -> Any:
+    if saved.weights_file is None:
+        for layer in model.layers:
+            variables = layer.trainable_weights + layer.non_trainable_weights
+            _assign(layer, variables, saved.layer_weights.get(layer.name, []))
+        return model
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model.weights.h5")).write_bytes(saved.weights_file)
+        model.load_weights(path)
+    return model
+
+
+def _assign(layer: Any, variables: Sequence[Any], arrays: Sequence[Any]) -> None:
+    if [tuple(variable.shape) for variable in variables] != [array.shape for array in arrays]:
+        raise ValueError(f"the weights of {layer.name} do not fit it")
+    for variable, array in zip(variables, arrays, strict=True):
+        variable.assign(array)
+    for inner in layer._flatten_layers():
+        if type(inner).__name__ == "Normalization":
+            inner.finalize_state()  # It computes with copies of its weights.
