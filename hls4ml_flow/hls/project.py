@@ -4,6 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
+from hls4ml.writer import VitisWriter
+
 from hls4ml_flow.hls.graph import model_graph
 from hls4ml_flow.quantize.arithmetic import signed_bits
 from hls4ml_flow.quantize.monitor import FixedMonitor
@@ -12,15 +14,19 @@ from hls4ml_flow.sources import FIRMWARE, render
 PART = "xc7z020clg400-1"
 
 
+class _Writer(VitisWriter):
+    def write_yml(self, model: object) -> None:
+        """Left out: it would record this path, and load TensorFlow wherever that is installed."""
+
+
 def write_hls_project(
     fixed: FixedMonitor, folder: Path, name: str, ways: int, clock_mhz: float
 ) -> None:
     graph = model_graph(fixed.network, "Vitis", name, part=PART, clock_period=1000 / clock_mhz)
     settings = graph.config.config
-    # `graph.write()` would add a random stamp, and the saved settings would hold this path.
+    # `graph.write()` would add a random stamp.
     settings |= {"OutputDir": str(folder), "Stamp": "0"}
-    graph.config.backend.writer.write_hls(graph)
-    (folder / "hls4ml_config.yml").unlink()
+    _Writer().write_hls(graph)
     # A dataflow region allows no tensor two readers, and a pipeline would unroll every loop.
     top = folder / "firmware" / f"{name}.cpp"
     has_loops = any(

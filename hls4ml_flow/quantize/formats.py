@@ -28,6 +28,7 @@ from hls4ml_flow.records import Floats, Record
 
 _GUARD_BITS = 2
 _WIDEST_EXACT = 32
+_MOST_INDEX_BITS = 12
 
 
 class Precision(Record):
@@ -36,7 +37,7 @@ class Precision(Record):
     value_bits: int
     weight_bits: int
     table_bits: int
-    """A smooth activation has `2**table_bits` segments."""
+    """Each table has segments enough to be right to this many bits of its result's range."""
 
 
 def quantize_network(
@@ -136,22 +137,25 @@ def _exact_fraction(values: Floats) -> int | None:
 
 def _fit_table(node: Activation, source: int, result: int, precision: Precision) -> FixedTable:
     bits = precision.value_bits
-    index_bits = 1 if node.function == "leaky_relu" else min(precision.table_bits, bits - 1)
-    length = 2 ** (bits - index_bits)
-    points = np.arange(-(2**index_bits), 2**index_bits + 1) * (length / 2)
+    most = 1 if node.function == "leaky_relu" else min(_MOST_INDEX_BITS, bits - 1)
+    points = np.linspace(-(2.0 ** (bits - 1)), 2.0 ** (bits - 1), 2 ** (most + 1) + 1)
     with np.errstate(over="ignore"):
         exact = np.ldexp(node.evaluate(np.ldexp(points, -source)), result)
-    if index_bits > 1:  # Far past the rail, only the sign matters.
+    if most > 1:  # Far past the rail, only the sign matters.
         exact = np.clip(exact, -(2.0**bits), 2.0**bits)
-    start, middle, end = exact[:-1:2], exact[1::2], exact[2::2]
-    # Moving each chord halfway toward the curve halves its worst error.
-    start_of_line = start + (middle - (start + end) / 2) / 2
+    for index_bits in range(1, most + 1):
+        stride = 2 ** (most + 1 - index_bits)
+        knots = exact[::stride]
+        above = (exact - np.interp(points, points[::stride], knots))[:-1].reshape(-1, stride)
+        if np.ptp(above, axis=1).max() / 2 <= 2.0 ** (bits - precision.table_bits):
+            break
+    # Moving each chord to the middle of its errors halves the worst of them.
+    start = knots[:-1] + (above.max(axis=1) + above.min(axis=1)) / 2
     shift = bits - index_bits + _GUARD_BITS
-    slope = to_integers((end - start) / length, shift)
     return FixedTable(
         name=node.name,
         source=node.source,
-        base=to_integers(start_of_line + 0.5, _GUARD_BITS) << shift - _GUARD_BITS,
-        slope=slope,
+        base=to_integers(start + 0.5, _GUARD_BITS) << shift - _GUARD_BITS,
+        slope=to_integers(np.diff(knots), _GUARD_BITS),
         shift=shift,
     )

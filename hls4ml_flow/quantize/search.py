@@ -27,7 +27,6 @@ from hls4ml_flow.records import Floats, Ints
 MAX_BITS = 25
 MIN_BITS = 4
 _DSP_BITS = 18
-_MAX_TABLE_BITS = 12
 _MARGIN = 0.65
 """The search may use this share of the tolerance, as unseen rows will differ."""
 _HEADROOM = 1.5
@@ -113,16 +112,16 @@ def _cheapest(passes: Callable[[int, int, int], bool], max_bits: int) -> Precisi
         return high
 
     def weights_for(value_bits: int) -> int:
-        return narrowest(lambda w: passes(value_bits, w, _MAX_TABLE_BITS), MIN_BITS, max_bits)
+        return narrowest(lambda w: passes(value_bits, w, value_bits + 1), MIN_BITS, max_bits)
 
-    fewest = narrowest(lambda v: passes(v, max_bits, _MAX_TABLE_BITS), MIN_BITS, max_bits)
+    fewest = narrowest(lambda v: passes(v, max_bits, v + 1), MIN_BITS, max_bits)
     # A wider value leaves more of the error to the weights, which are what fills the memory.
     options = [(v, weights_for(v)) for v in range(fewest, min(fewest + 2, max_bits) + 1)]
     value_bits, weight_bits = min(
         options,
         key=lambda o: (-(-o[0] // _DSP_BITS) * -(-o[1] // _DSP_BITS), o[0] + 1.5 * o[1]),
     )
-    table_bits = narrowest(lambda t: passes(value_bits, weight_bits, t), 2, _MAX_TABLE_BITS)
+    table_bits = narrowest(lambda t: passes(value_bits, weight_bits, t), MIN_BITS, value_bits + 1)
     return Precision(value_bits=value_bits, weight_bits=weight_bits, table_bits=table_bits)
 
 
