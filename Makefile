@@ -16,10 +16,11 @@ DEMO := build/demo
 need = $(if $($(1)),"$($(1))",$(error Give $(1)=..., as in `make $@ $(1)=rows.csv`))
 KERAS_MODEL = $(filter %.keras %.h5 %.hdf5,$(MODEL))$(wildcard $(MODEL)/saved_model.pb)
 
-.PHONY: help demo train build verify score evaluate doctor test lint bench
+.PHONY: help demo inspect train build verify score evaluate doctor test lint bench
 
 help:
 	@echo "make demo                             train, build and verify on a simulated machine"
+	@echo "make inspect MODEL=...                list its layers, size and unsupported pieces"
 	@echo "make train DATA=... [MODEL_DIR=...]   train an autoencoder"
 	@echo "make build [MODEL=...] [DATA=...]     write the HLS project and the Verilog IP to DIR"
 	@echo "make verify [DATA=...]                simulate DIR under the gate"
@@ -55,6 +56,9 @@ FORCE:
 
 demo: $(DEMO)/ip/design.json
 	$(FLOW) verify $(DEMO)/ip
+
+inspect: $(VENV)/base
+	$(FLOW) inspect "$(MODEL)" $(ARGS)
 
 train: $(VENV)/torch
 	$(FLOW) train $(call need,DATA) --out "$(MODEL_DIR)" $(ARGS)

@@ -9,11 +9,12 @@ if TYPE_CHECKING:
     from hls4ml_flow.commands.build import build
     from hls4ml_flow.commands.doctor import doctor
     from hls4ml_flow.commands.evaluate import evaluate
+    from hls4ml_flow.commands.inspect import inspect
     from hls4ml_flow.commands.score import score
     from hls4ml_flow.commands.train import train
     from hls4ml_flow.commands.verify import verify
 
-__all__ = ["FlowError", "build", "doctor", "evaluate", "score", "train", "verify"]
+__all__ = ["FlowError", "build", "doctor", "evaluate", "inspect", "score", "train", "verify"]
 
 
 def __getattr__(name: str) -> Any:

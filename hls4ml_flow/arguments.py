@@ -78,12 +78,22 @@ _TRAIN = [
     _option("--warning-rate", "SHARE", "of healthy rows that may warn", float),
     _SEED,
 ]
+_MODEL = [
+    _option("model", "MODEL", "an ONNX, Keras or PyTorch file, or a folder from `train`"),
+    _option("--decoder", "FILE", "the second half, if MODEL is only the encoder"),
+    _option("--arch", "FILE.py:CLASS", "the module that a PyTorch state dict belongs to"),
+    _option("--input-shape", "N,N", "of one input, where the file does not say", _sizes),
+    _option("--window", "N", "rows that make one input, where the model does not say", int),
+    _option("--output", "NAME", "the reconstruction, where that cannot be told"),
+    _option("--z-mean", "NAME", "a VAE's mean, where that cannot be told"),
+]
 _BUILD = [
-    _option("model", "MODEL", "an ONNX file, or a folder from `train`"),
+    *_MODEL,
     _option("--out", "DIR", "the folder to write", required=True),
     _option("--data", "DATA", "rows from every operating condition", nargs="+"),
     *_ROLES,
     _option("--scaler", "FILE", "your preprocessing: .npz or JSON with mean and scale"),
+    _option("--kl-weight", "X", "add this much of a VAE's KL term to the score", float),
     _option("--threshold", "X", "one threshold for all conditions", float),
     _RATE,
     _option("--multipliers", "N", "the most that the network may use", int),
@@ -100,6 +110,7 @@ _BUILD = [
 ]
 COMMANDS = {
     "train": ("train an autoencoder on healthy rows", _TRAIN),
+    "inspect": ("list a model's layers, size, boards and unsupported pieces", _MODEL),
     "build": ("quantize a model, and write its HLS project and Verilog IP", _BUILD),
     "verify": (
         "simulate a build, and check it against the float model in every condition",

@@ -51,6 +51,9 @@ def _show(command: str, result: Any, options: dict[str, Any]) -> int:
     if command == "verify":
         result.show()
         return 0 if result.passed else GATE_FAILED
+    if command == "inspect":
+        result.show()
+        return BAD_INPUT if result.unsupported else 0
     if command == "evaluate":
         from hls4ml_flow.commands.evaluate import print_evaluation
 

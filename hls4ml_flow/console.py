@@ -10,6 +10,13 @@ from rich.progress import Progress, TimeElapsedColumn
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+def results_console() -> Console:
+    """Standard output. In a pipe it is wide, so that tables keep each row on one line."""
+    out = Console(markup=False, highlight=False, emoji=False)
+    out.width = out.width if out.is_terminal else 160
+    return out
+
+
 def say(message: str) -> None:
     console.print(message)
 

@@ -23,7 +23,7 @@ from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
 from hls4ml_flow.monitor.readings import MAX_DEBOUNCE, Debounce
 from hls4ml_flow.network.graph import Network
 from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS, quantize_monitor
-from hls4ml_flow.training.folder import load_model_folder
+from hls4ml_flow.training.folder import is_model_folder, load_model_folder
 from hls4ml_flow.training.regimes import fit_regimes
 from hls4ml_flow.training.thresholds import calibrate
 from hls4ml_flow.verification import design
@@ -53,6 +53,13 @@ def build(
     unit: str | None = None,
     label: str | None = None,
     scaler: Scaler | None = None,
+    decoder: Any = None,
+    arch: str | None = None,
+    input_shape: Sequence[int] | None = None,
+    window: int | None = None,
+    output: str | None = None,
+    z_mean: str | None = None,
+    kl_weight: float | None = None,
     threshold: float | None = None,
     false_alarm_rate: float | None = None,
     multipliers: int | None = None,
@@ -69,7 +76,7 @@ def build(
 ) -> design.Design:
     """Write the build folder `out`. docs/commands.md explains the options.
 
-    `model` is an ONNX file, a `torch.nn.Module`, or a folder from `train`.
+    `model` is a model file, a PyTorch or Keras model, or a folder from `train`.
     """
     for option, value, low, high in (
         ("multipliers", multipliers, 1, MAX_MULTIPLIERS),
@@ -91,16 +98,27 @@ def build(
 
     roles = roles_from(features, ignore, condition, unit, label)
     monitor: Monitor | None = None
-    if isinstance(model, str | Path) and Path(model).is_dir():
-        if roles != Roles() or scaler is not None or false_alarm_rate is not None:
+    reading = {
+        "scaler": scaler,
+        "decoder": decoder,
+        "arch": arch,
+        "input_shape": input_shape,
+        "window": window,
+        "output": output,
+        "z_mean": z_mean,
+        "kl_weight": kl_weight,
+    }
+    reading = {option: value for option, value in reading.items() if value is not None}
+    if is_model_folder(model):
+        if roles != Roles() or reading or false_alarm_rate is not None:
             raise FlowError(
-                f"{model} remembers its columns, scaling and false-alarm rate. Leave those options "
+                f"{model} remembers its columns, model and false-alarm rate. Leave those options "
                 "out, or give them to `train`."
             )
         monitor, roles, dataset = _trained(Path(model), data)
         front, network = monitor.front, monitor.network
     else:
-        front, network, dataset = _imported(model, data, roles, scaler)
+        front, network, dataset = _imported(model, data, roles, reading)
     roles = roles.replace(features=front.features, ignore=())
     if monitor is None or threshold is not None:
         wanted = 0.01 if false_alarm_rate is None else false_alarm_rate
@@ -187,7 +205,7 @@ def _trained(folder: Path, data: Source | None) -> tuple[Monitor, Roles, Dataset
 
 
 def _imported(
-    model: Any, data: Source | None, roles: Roles, scaler: Scaler | None
+    model: Any, data: Source | None, roles: Roles, options: dict[str, Any]
 ) -> tuple[FrontEnd, Network, Dataset]:
     from hls4ml_flow.importers.model import import_model  # ONNX Runtime is slow to import.
 
@@ -197,7 +215,7 @@ def _imported(
         raise FlowError("A model file needs --data: healthy rows from every operating condition.")
     dataset = read_dataset(data, roles)
     with progress("Importing the model"):
-        imported = import_model(model, dataset, scaler=scaler)
+        imported = import_model(model, dataset, **options)
     for note in imported.notes:
         say(note)
     regimes = fit_regimes(dataset)
@@ -205,7 +223,12 @@ def _imported(
     conditioning = Conditioning(
         mean=np.tile(imported.mean, every_regime), scale=np.tile(imported.scale, every_regime)
     )
-    front = FrontEnd(features=dataset.feature_names, regimes=regimes, conditioning=conditioning)
+    front = FrontEnd(
+        features=dataset.feature_names,
+        regimes=regimes,
+        conditioning=conditioning,
+        window=imported.window,
+    )
     return front, imported.network, dataset
 
 

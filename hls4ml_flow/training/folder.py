@@ -46,6 +46,13 @@ def save_model_folder(model: TrainedModel, dataset: Dataset, path: Path) -> None
         save_dataset(dataset, staging / DATA_FILE)
 
 
+def is_model_folder(model: object) -> bool:
+    """Whether this is a folder, other than one that TensorFlow or Keras saved."""
+    if not isinstance(model, str | Path) or not Path(model).is_dir():
+        return False
+    return not any(Path(model, name).exists() for name in ("saved_model.pb", "config.json"))
+
+
 def load_model_folder(path: str | Path) -> tuple[TrainedModel, Dataset]:
     folder = Path(path)
     folders.settle(folder, _KIND)

@@ -6,10 +6,10 @@ from typing import ClassVar
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from hls4ml_flow import folders
+from hls4ml_flow.console import results_console
 from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.quantize.gate import Accuracy
 from hls4ml_flow.records import Document, Record
@@ -109,8 +109,7 @@ class Report(Document):
                 "NO" if condition.rtl_mismatches or condition.hls_mismatches else "yes",
                 "pass" if condition.passed else "FAIL",
             )
-        out = Console(markup=False, highlight=False, emoji=False)
-        out.width = out.width if out.is_terminal else 160
+        out = results_console()
         out.print(table)
         hardware = self.hardware
         lines = [
