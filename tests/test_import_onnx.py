@@ -57,7 +57,8 @@ class Sketch:
         source = helper.make_tensor_value_info("x", kind, self.shape)
         results = [helper.make_tensor_value_info(name, kind, None) for name in outputs]
         graph = helper.make_graph(self.nodes, "model", [source], results, self.weights)
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 1)]
+        domains = {node.domain for node in self.nodes} - {""}
+        opsets = [helper.make_opsetid("", 17), *(helper.make_opsetid(name, 1) for name in domains)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
         onnx.save(onnx.shape_inference.infer_shapes(model), self.path, **options)
         return self.path
@@ -226,6 +227,7 @@ def test_outputs_of_one_size_need_a_name(sketch):
     first, second = sketch.autoencoder("x"), sketch.autoencoder("x")
     with pytest.raises(FlowError, match="could be the reconstruction"):
         load(sketch.save(first, second))
+    assert repr(second) in load(sketch.path, output="1").notes[0]
     assert "'x_hat'" in load(sketch.save(first, sketch("Neg", second, out="x_hat"))).notes[0]
 
 
@@ -235,9 +237,9 @@ def test_an_encoder_alone_is_refused(sketch):
 
 
 def test_all_unsupported_operators_are_named_at_once(sketch):
-    x = sketch("Elu", sketch("Div", "x", "x", name="ratio"), name="first")
-    x = sketch("Add", sketch("Softmax", x, name="second"), sketch("RandomNormalLike", x))
-    with pytest.raises(FlowError, match=r"Div .* ratio; Elu at first; Random.*Softmax.*z = mean"):
+    x = sketch("Sin", sketch("Div", "x", "x", name="ratio"), name="first")
+    x = sketch("Add", sketch("Softmax", x, name="second"), sketch("RandomUniformLike", x))
+    with pytest.raises(FlowError, match=r"Div .* ratio; Random.*Sin at first; Softmax.*z = mean"):
         load(sketch.save(x))
 
 

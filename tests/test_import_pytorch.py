@@ -76,8 +76,8 @@ def test_feature_count_must_match():
 
 
 def test_unsupported_layers_are_named():
-    with pytest.raises(FlowError, match=r"Elu at .*Softmax at"):
-        import_model(nn.Sequential(nn.Linear(6, 6), nn.ELU(), nn.Softmax(1)), DATASET)
+    with pytest.raises(FlowError, match=r"LayerNormalization at .*Softmax at"):
+        import_model(nn.Sequential(nn.Linear(6, 6), nn.LayerNorm(6), nn.Softmax(1)), DATASET)
 
 
 def test_a_state_dict_is_not_a_model():

@@ -6,8 +6,10 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.autoencoder import Autoencoder
 from hls4ml_flow.importers.score import Scorer
 from hls4ml_flow.monitor.readings import blocks
-from hls4ml_flow.records import Floats
+from hls4ml_flow.network.graph import Dense, Network, flatten, multiply
+from hls4ml_flow.records import Bools, Floats
 
+MAX_FLIPPED_SHARE = 0.2
 _SYNTHETIC_ROWS = 512
 _TOLERANCE = 1e-4
 _EPSILON = float(np.finfo(np.float32).eps)
@@ -33,33 +35,55 @@ def _deviations(healthy: Floats, random: np.random.Generator) -> Floats:
     return random.choice(healthy, _SYNTHETIC_ROWS) + pushes * np.where(spread > 0, spread, 1)
 
 
-def _residual(scorer: Scorer, rows: Floats) -> Floats:
-    """The network's residual, in the model's own units."""
-    network, model_input = scorer.network, scorer.model_input
-    residual = network.run((rows - model_input.offset) / model_input.gain)[network.residual]
-    return residual * np.sign(scorer.target.gain) * np.sqrt(network.scale * network.inputs)
-
-
 def _compare(
     model: Autoencoder, scorer: Scorer, rows: Floats, kind: str, random: np.random.Generator
 ) -> None:
-    residual, target = _residual(scorer, rows), scorer.target.apply(rows)
+    network, layout = scorer.network, model.layout
+    to_network = scorer.model_input.inverse()
+    columns = np.sort(layout.positions[0], axis=None)
+    feature = columns % layout.features
+
+    def residual_of(windows: Floats) -> Floats:
+        """In the model's own units."""
+        values = network.run(to_network.apply(windows))[network.residual][:, columns]
+        return values * np.sign(scorer.target.gain[feature]) * np.sqrt(network.scale * len(columns))
+
+    residual, target = residual_of(rows), scorer.target.apply(rows)[:, columns]
     # Rounding inside the source acts like a nudge to its input, which the layers may magnify.
     nudges = (1 + _EPSILON * random.normal(size=rows.shape) for _ in range(4))
-    noise = np.max([np.abs(_residual(scorer, rows * nudge) - residual) for nudge in nudges], axis=0)
+    noise = np.max([np.abs(residual_of(rows * nudge) - residual) for nudge in nudges], axis=0)
     rounding = noise + _EPSILON * (np.abs(target) + np.abs(residual))
-    unit = np.abs(scorer.model_input.gain * scorer.target.gain)
-    inputs = (rows - scorer.model_input.offset) / scorer.model_input.gain
-    size = 1 + (np.abs(inputs) + np.abs(residual) / unit).max(axis=1, keepdims=True)
-    allowed = _ROUNDINGS * rounding + _TOLERANCE * size * unit
-    for framework, forward in model.references.items():
-        expected = forward(rows)
+    unit = np.abs(scorer.model_input.gain * scorer.target.gain)[feature]
+    inputs = to_network.apply(rows)
+    size = 1 + np.abs(inputs).max(axis=1) + (np.abs(residual) / unit).max(axis=1)
+    allowed = _ROUNDINGS * rounding + _TOLERANCE * size[:, None] * unit
+    for framework in model.source.references:
+        expected = model.reference(framework, rows)
         difference = np.abs(target - expected - residual)
-        # The source's float32 overflows on absurd rows, where float64 does not.
-        comparable = np.isfinite(expected) | (size < 1e15)
-        if (wrong := comparable & ~(difference <= allowed)).any():
+        # The source's float32 overflows on absurd rows, where float64 does not. A sample's
+        # deviation is an exponential, and does so much sooner.
+        absurd = 10 if model.plain.builder.samples else 1e15
+        comparable = np.isfinite(expected) | (size[:, None] < absurd)
+        wrong = comparable & ~(difference <= allowed)
+        failed = wrong.any(axis=1)
+        is_rare = failed.sum() <= max(1, MAX_FLIPPED_SHARE * len(rows))
+        if failed.any() and not (is_rare and _is_near_a_step(network, inputs[failed]).all()):
             raise FlowError(
                 f"On {kind}, the imported model differs from {framework}'s own result by up to "
                 f"{difference[wrong].max():.3g}, so it is not used. Check that the model is "
                 "deterministic and treats each row on its own, and export it again in float32."
             )
+
+
+def _is_near_a_step(network: Network, inputs: Floats) -> Bools:
+    """The rows in which float32 may round a trained quantizer's input to the neighbouring step."""
+    tensors, is_near = network.run(inputs), np.zeros(len(inputs), bool)
+    for node in network.nodes:
+        if isinstance(node, Dense) and node.grid:
+            source = tensors[node.source]
+            sums = flatten(multiply(source, node.patches, node.weights) + node.bias)
+            # An identity layer shows nothing of the sums before it, so the row's largest stands in.
+            terms = flatten(multiply(np.abs(source), node.patches, np.abs(node.weights)))
+            error = _ROUNDINGS * _EPSILON * (terms.max(axis=1, keepdims=True) + np.abs(sums))
+            is_near |= (node.grid.snap(sums - error) != node.grid.snap(sums + error)).any(axis=1)
+    return is_near

@@ -1,10 +1,10 @@
 """Opening an ONNX file, and running it in ONNX Runtime."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import onnx
 import onnx.inliner
 import onnxruntime
@@ -13,11 +13,8 @@ from onnx.reference import ReferenceEvaluator
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.autoencoder import Forward
-from hls4ml_flow.records import Floats
+from hls4ml_flow.importers.source import MAX_NODES, MAX_PARAMETERS
 
-MAX_PARAMETERS = 2**24
-MAX_NODES = 10_000
 _MAX_BYTES = 16 * MAX_PARAMETERS
 _NEWEST_IR = 10
 _SILENT = 4
@@ -64,12 +61,14 @@ def _load_external(tensor: onnx.TensorProto, path: Path) -> None:
     del tensor.external_data[:]
 
 
-def onnx_forward(
-    model: onnx.ModelProto, source: onnx.ValueInfoProto, shape: Sequence[int], output: str
-) -> Forward:
-    """Run the nodes behind `output`, and no others. `shape` is that of one input."""
-    part = _part(model, source, output)
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(source.type.tensor_type.elem_type)
+def onnx_session(
+    model: onnx.ModelProto, output: str, substitutes: Mapping[str, Sequence[onnx.NodeProto]]
+) -> Callable[[dict[str, Any]], Any]:
+    """Runs the nodes behind `output`, and no others.
+
+    `substitutes` stand in, by first output, for nodes that are random or that the runtime lacks.
+    """
+    part = _part(model, output, substitutes)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _SILENT
     options.intra_op_num_threads = 1
@@ -80,25 +79,24 @@ def onnx_forward(
         )
     except NoKernel:  # Some operators have none for float64.
         session = ReferenceEvaluator(part)
-
-    def forward(rows: Floats) -> Floats:
-        batch = math.prod(shape) // rows.shape[1]
-        padded = np.pad(rows, ((0, -len(rows) % batch), (0, 0))).astype(dtype)
-        results = [session.run(None, {source.name: x})[0] for x in padded.reshape(-1, *shape)]
-        return np.array(results, np.float64).reshape(padded.shape)[: len(rows)]
-
-    return forward
+    names = [info.name for info in part.graph.input]
+    return lambda feeds: session.run(None, {name: feeds[name] for name in names})[0]
 
 
-def _part(model: onnx.ModelProto, source: onnx.ValueInfoProto, output: str) -> onnx.ModelProto:
+def _part(
+    model: onnx.ModelProto, output: str, substitutes: Mapping[str, Sequence[onnx.NodeProto]]
+) -> onnx.ModelProto:
     needed, nodes = {output}, []
-    for node in reversed(model.graph.node):
+    every = [new for node in model.graph.node for new in substitutes.get(node.output[0], [node])]
+    for node in reversed(every):
         if not needed.isdisjoint(node.output):
             needed.update(filter(None, node.input))
             nodes.append(node)
     weights = [tensor for tensor in model.graph.initializer if tensor.name in needed]
+    needed -= {tensor.name for tensor in weights}
+    inputs = [info for info in model.graph.input if info.name in needed]
     result = onnx.ValueInfoProto(name=output)
-    graph = onnx.helper.make_graph(nodes[::-1], "reconstruction", [source], [result], weights)
+    graph = onnx.helper.make_graph(nodes[::-1], "reconstruction", inputs, [result], weights)
     domains = {"", "ai.onnx", *(node.domain for node in nodes)}
     opsets = [opset for opset in model.opset_import if opset.domain in domains]
     return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=_NEWEST_IR)

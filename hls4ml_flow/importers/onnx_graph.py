@@ -1,181 +1,197 @@
-"""The walk through an ONNX graph, from its input to the output that is the reconstruction."""
+"""The walk through an ONNX graph, from its inputs to its outputs."""
 
-import math
 import re
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
-from onnx.reference import ReferenceEvaluator
 
-from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.autoencoder import Autoencoder, check_feature_count
-from hls4ml_flow.importers.old_rewrite import GraphBuilder, Scaled
-from hls4ml_flow.importers.onnx_file import MAX_PARAMETERS, onnx_forward
-from hls4ml_flow.importers.onnx_operators import (
-    CONSTANT_OPERATORS,
+from hls4ml_flow.importers import onnx_operators, onnx_patterns, onnx_quantizers
+from hls4ml_flow.importers.onnx_call import (
+    ACROSS_THE_BATCH,
     FLOAT_TYPES,
-    OPERATORS,
+    TRAINING_MODE,
     Call,
-    Signal,
-    UnsupportedUseError,
+    Walk,
+    is_repeated,
 )
-from hls4ml_flow.network.graph import INPUT
+from hls4ml_flow.importers.onnx_file import load_onnx, onnx_session
+from hls4ml_flow.importers.onnx_patterns import NOT_A_SAMPLE, RANDOM_OPERATORS, Noise
+from hls4ml_flow.importers.onnx_sequences import RECURRENT_OPERATORS
+from hls4ml_flow.importers.source import (
+    USE_SUPPORTED_LAYERS,
+    Blocked,
+    Options,
+    Outputs,
+    Shape,
+    Source,
+    Unsupported,
+    blocked_by,
+)
+from hls4ml_flow.network.builder import GraphBuilder
+from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError
+from hls4ml_flow.records import Floats
 
 _DOMAINS = {"", "ai.onnx", "ai.onnx.ml"}
-_RECONSTRUCTION = re.compile(r"recon|hat|decod", re.IGNORECASE)
 _REMEDIES = {
-    "^Random": "Export a variational model with z = mean, without sampling.",
-    "training mode": "Export the model in evaluation mode.",
-    "^Reduce": "Export the reconstruction, not a score: the score is added for you.",
-    "": "Build the model from dense layers, batch normalisation, ReLU, LeakyReLU, sigmoid and "
-    "tanh, and export it again.",
+    f"^Random|^Bernoulli|{NOT_A_SAMPLE}": "Export a variational model with z = mean.",
+    TRAINING_MODE: "Export the model in evaluation mode.",
+    ACROSS_THE_BATCH: "Put the batch on the first axis, as batch_first=True does.",
+    "^(Loop|Scan|If)$": "Give the Keras file itself, or export the model without control flow.",
+    "^(QLinear|DynamicQuantize)|Integer$": "Quantize the model statically, in the QDQ format.",
+    "^(Layer|Instance|Group)Normalization": "Train with batch normalisation in its place.",
+    "": USE_SUPPORTED_LAYERS,
 }
 
 
-@dataclass(frozen=True)
-class Blocked:
-    """A tensor that cannot be computed, with each (operator, node) that stands in its way."""
-
-    causes: frozenset[tuple[str, str]]
+def read_onnx_file(path: Path, options: Options) -> Source:
+    return read_onnx(load_onnx(path), str(path))
 
 
-def read_onnx(model: onnx.ModelProto, features: Sequence[str], what: str) -> Autoencoder:
+def read_onnx(model: onnx.ModelProto, what: str) -> Source:
     """`what` is the name that messages give the model."""
-    graph = model.graph
-    values: dict[str, Any] = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
-    source = _only_input([info for info in graph.input if info.name not in values], what)
-    shape, size = _input_shape(source, len(features))
-    builder = GraphBuilder(size)
-    normalisations: list[Scaled] = []
-    values |= {"": None, source.name: Signal(builder.input, shape)}
-    opsets = {_domain(opset.domain): opset.version for opset in model.opset_import}
-    for node in graph.node:
-        inputs = [values[name] for name in node.input]
-        result = _convert(Call(node, inputs, builder, normalisations, partial(_run, node, opsets)))
-        values[node.output[0]] = result
-        further = Blocked(frozenset({(f"{node.op_type}'s further outputs", node.name)}))
-        for name in filter(None, node.output[1:]):
-            values[name] = result if isinstance(result, Blocked) else further
-
-    position = _reconstruction(graph.output, values, size, what)
-    check_feature_count(what, size, features)
-    name = graph.output[position].name
-    output = values[name].value
-    converted = builder.finish(output.tensor)
-    notes = [f"Of the model's {len(graph.output)} outputs, {name!r} is the reconstruction."]
-    return Autoencoder(
-        converted,
-        Scaled(converted.nodes[-1].name, output.gain, output.offset),
-        position,
-        normalisations,
-        {"ONNX Runtime": onnx_forward(model, source, shape, name)},
-        notes if len(graph.output) > 1 else [],
-    )
-
-
-def _domain(domain: str) -> str:
-    return "" if domain == "ai.onnx" else domain
-
-
-def _only_input(inputs: Sequence[onnx.ValueInfoProto], what: str) -> onnx.ValueInfoProto:
-    if len(inputs) != 1:
+    reader = _Reader(model)
+    if any(info.type.tensor_type.elem_type not in FLOAT_TYPES for info in reader.inputs):
         raise FlowError(
-            f"{what} has {len(inputs)} inputs ({list_names([info.name for info in inputs])}). "
-            "Export it with one input that holds all the features."
+            f"An input of {what} is not float32 or float64. Export it in float32, with any "
+            "category as one column for each of its values."
         )
-    if inputs[0].type.tensor_type.elem_type not in FLOAT_TYPES:
-        raise FlowError(f"{what} does not take float32 or float64. Export it in float32.")
-    return inputs[0]
+    inputs = [(info.name, reader.example_shape(info)) for info in reader.inputs]
+    return Source(what, inputs, reader.trace, {"ONNX Runtime": reader.forward})
 
 
-def _dimensions(info: onnx.ValueInfoProto) -> list[int]:
-    """The declared shape, with 0 for a free dimension."""
-    return [max(dimension.dim_value, 0) for dimension in info.type.tensor_type.shape.dim]
+def _dimensions(info: onnx.ValueInfoProto) -> list[int | None]:
+    return [max(size.dim_value, 0) or None for size in info.type.tensor_type.shape.dim]
 
 
-def _input_shape(source: onnx.ValueInfoProto, features: int) -> tuple[tuple[int, ...], int]:
-    """The shape of one input, with a free batch size taken as 1, and the size of one row."""
-    declared = _dimensions(source) or [0, 0]
-    batch = [declared.pop(0) or 1] if len(declared) > 1 else []
-    if 0 in declared:
-        declared[declared.index(0)] = features // math.prod(filter(None, declared))
-    row = [dimension or 1 for dimension in declared]
-    if math.prod(batch + row) > MAX_PARAMETERS:
-        raise ValueError(f"its input has the shape {batch + row}")
-    return (*batch, *row), math.prod(row)
+class _Reader:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model, graph = model, model.graph
+        self._constants = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
+        self.inputs = [info for info in graph.input if info.name not in self._constants]
+        self._steps_first = {
+            node.input[0]
+            for node in graph.node
+            if node.op_type in RECURRENT_OPERATORS
+            and not any(a.name == "layout" and a.i for a in node.attribute)
+        }
+        first = self.inputs[0]
+        axis = self._batch_axis(first)
+        self._batch = 1 if axis is None else (_dimensions(first) or [1])[axis] or 1
+        self._substitutes: dict[str, list[onnx.NodeProto]] = {}
+        self._output_axes: dict[int, int] = {}
+        self._sessions: dict[int, Callable[[dict[str, Any]], Any]] = {}
+
+    def _batch_axis(self, info: onnx.ValueInfoProto) -> int | None:
+        return None if len(_dimensions(info)) == 1 else int(info.name in self._steps_first)
+
+    def example_shape(self, info: onnx.ValueInfoProto) -> Shape:
+        declared, batch_axis = _dimensions(info) or [None, None], self._batch_axis(info)
+        return tuple(size for axis, size in enumerate(declared) if axis != batch_axis)
+
+    def trace(self, builder: GraphBuilder, inputs: Sequence[Tensor]) -> Outputs:
+        graph, values = self._model.graph, {"": None, **self._constants}
+        walk = Walk(
+            builder,
+            {re.sub("^ai.onnx$", "", o.domain): o.version for o in self._model.opset_import},
+            values,
+            {node.output[0]: node for node in graph.node},
+            any(node.op_type in onnx_quantizers.OPERATORS for node in graph.node),
+            self._substitutes,
+        )
+        for info, x in zip(self.inputs, inputs, strict=True):
+            axis = self._batch_axis(info)
+            batch = x.broadcast_to((self._batch, *x.shape))
+            walk.values[info.name] = x if axis is None else batch.moveaxis(0, axis)
+        earlier = len(builder.samples)
+        for node in graph.node:
+            result = _convert(Call(node, [values[name] for name in node.input], walk))
+            results = result if isinstance(result, list) else [result]
+            further = _blocked(f"{node.op_type}'s further outputs", node.name)
+            for at, name in enumerate(node.output):
+                spare = result if isinstance(result, Blocked) else further
+                walk.values[name] = results[at] if at < len(results) else spare
+            values[""] = None
+        builder.samples[earlier:] = [
+            (self._example(mean)[0], deviation and self._example(deviation)[0])
+            for mean, deviation in builder.samples[earlier:]
+        ]
+        return [
+            (info.name, self._output(at, info, values[info.name]))
+            for at, info in enumerate(graph.output)
+        ]
+
+    def _example(self, x: Tensor) -> tuple[Tensor, int]:
+        """One example of a batch, and the axis along which the examples lie."""
+        for axis, size in enumerate(x.shape[: 1 if self._batch == 1 else None]):
+            if size == self._batch and is_repeated(x, axis):
+                return x.take(0, axis), axis
+        if self._batch == 1:
+            return x, 0
+        if x.size % self._batch or not is_repeated(x.reshape(self._batch, -1), 0):
+            raise UnsupportedUseError(ACROSS_THE_BATCH)
+        return x.reshape(self._batch, -1)[0], 0
+
+    def _output(self, position: int, info: onnx.ValueInfoProto, value: Any) -> Tensor | Blocked:
+        if isinstance(value, Noise):
+            value = _blocked(f"An output {NOT_A_SAMPLE}", info.name)
+        elif not isinstance(value, Blocked):
+            try:
+                x = value if isinstance(value, Tensor) else Tensor.constant(value)
+                x, self._output_axes[position] = self._example(x)
+                return x
+            except UnsupportedUseError as use:
+                value = _blocked(f"An output {use}", info.name)
+        is_declared = info.type.tensor_type.HasField("shape")
+        return Blocked(value.causes, tuple(_dimensions(info)[1:]) if is_declared else None)
+
+    def forward(self, inputs: Sequence[Floats], position: int) -> Floats:
+        if position not in self._sessions:
+            name = self._model.graph.output[position].name
+            self._sessions[position] = onnx_session(self._model, name, self._substitutes)
+        count, results = len(inputs[0]), []
+        for start in range(0, count, self._batch):
+            rows, feeds = np.arange(start, start + self._batch) % count, {}
+            for info, x in zip(self.inputs, inputs, strict=True):
+                dtype = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
+                axis, batch = self._batch_axis(info), x[rows].astype(dtype)
+                feeds[info.name] = batch[0] if axis is None else np.moveaxis(batch, 0, axis).copy()
+            result = np.moveaxis(self._sessions[position](feeds), self._output_axes[position], 0)
+            results.append(result.reshape(self._batch, -1))
+        return np.vstack(results).astype(np.float64)[:count]
 
 
-def _run(node: onnx.NodeProto, opsets: dict[str, int], inputs: list[Any]) -> NDArray[Any]:
-    feeds = dict(zip(node.input, inputs, strict=True))
-    graph = onnx.helper.make_graph([node], "node", [], [onnx.ValueInfoProto(name=node.output[0])])
-    results: Any = ReferenceEvaluator(graph, opsets=opsets).run(None, feeds)
-    return np.asarray(results[0])
+def _blocked(piece: str, where: str) -> Blocked:
+    remedy = next(remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, piece))
+    return Blocked(frozenset({Unsupported(piece, where, remedy)}))
 
 
-def _convert(call: Call) -> Signal | Blocked | NDArray[Any]:
+def _convert(call: Call) -> Any:
     node, operator = call.node, call.node.op_type
-    blocked = [value for value in call.inputs if isinstance(value, Blocked)]
-    causes = frozenset(cause for value in blocked for cause in value.causes)
-    is_constant = not any(isinstance(value, Signal | Blocked) for value in call.inputs)
-    known = CONSTANT_OPERATORS if is_constant else OPERATORS
-    if node.domain not in _DOMAINS or operator not in known:
-        # Arithmetic on the shape of a blocked tensor is not at fault itself.
-        if blocked and operator in {"Gather", "Concat", "Slice"}:
-            return Blocked(causes)
-        return Blocked(causes | {(operator, node.name)})
-    if blocked:
-        return Blocked(causes)
-    try:
-        return call.evaluate(call.inputs) if is_constant else OPERATORS[operator](call)
-    except UnsupportedUseError as use:
-        return Blocked(frozenset({(f"{operator} {use}", node.name)}))
-
-
-def _reconstruction(
-    outputs: Sequence[onnx.ValueInfoProto], values: dict[str, Any], size: int, what: str
-) -> int:
-    """The position of the one output that has the input's size, or failing that the name."""
-
-    def may_be_it(info: onnx.ValueInfoProto) -> bool:
-        value, declared = values[info.name], _dimensions(info)
-        if isinstance(value, Blocked):
-            return not declared or 0 in declared[1:] or math.prod(declared[1:]) == size
-        return (
-            isinstance(value, Signal) and value.value.size == size and value.value.tensor != INPUT
-        )
-
-    fitting = [at for at, info in enumerate(outputs) if may_be_it(info)]
-    fitting = [at for at in fitting if _RECONSTRUCTION.search(outputs[at].name)] or fitting
-    suspects = [values[outputs[at].name] for at in fitting or range(len(outputs))]
-    if blocked := [value for value in suspects if isinstance(value, Blocked)]:
-        raise _unsupported(blocked, what)
-    if not fitting:
-        raise FlowError(
-            f"No output of {what} is a reconstruction of its {size} inputs. "
-            "Export the whole autoencoder, encoder and decoder together."
-        )
-    if len(fitting) > 1:
-        raise FlowError(
-            f"Any of the outputs {list_names([outputs[at].name for at in fitting])} of {what} "
-            "could be the reconstruction. Export it alone, or name it 'reconstruction'."
-        )
-    return fitting[0]
-
-
-def _unsupported(blocked: Sequence[Blocked], what: str) -> FlowError:
-    nodes = defaultdict(list)
-    for operator, node in sorted({cause for value in blocked for cause in value.causes}):
-        nodes[operator].append(node or "an unnamed node")
-    listing = "; ".join(f"{operator} at {list_names(at, most=3)}" for operator, at in nodes.items())
-    remedies = dict.fromkeys(
-        next(remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, operator))
-        for operator in nodes
+    is_constant = not any(isinstance(value, Tensor | Blocked | Noise) for value in call.inputs)
+    is_qonnx = operator in onnx_quantizers.QONNX_OPERATORS
+    is_known = node.domain in (onnx_quantizers.QONNX_DOMAINS if is_qonnx else _DOMAINS) and (
+        operator in onnx_operators.OPERATORS
+        or operator in RANDOM_OPERATORS
+        or (is_constant and operator in onnx_operators.CONSTANT_OPERATORS)
     )
-    return FlowError(f"{what} uses unsupported operators: {listing}. {' '.join(remedies)}")
+    blocked = blocked_by(call.inputs)
+    # Arithmetic on the shape of a blocked tensor is not at fault itself.
+    if blocked and (is_known or operator in onnx_operators.SHAPE_OPERATORS):
+        return blocked
+    if not is_known:
+        return blocked_by([blocked, _blocked(operator, node.name)])
+    try:
+        if operator in RANDOM_OPERATORS:
+            return onnx_patterns.draw(call)
+        if any(isinstance(value, Noise) for value in call.inputs):
+            return onnx_patterns.use_noise(call)
+        onnx_operators.check_growth(call)
+        if is_constant and operator not in onnx_quantizers.ON_WEIGHTS_TOO:
+            return call.evaluate(call.inputs)
+        return onnx_operators.OPERATORS[operator](call)
+    except UnsupportedUseError as use:
+        return _blocked(f"{operator} {use}", node.name)

@@ -1,213 +1,250 @@
 """One function for each ONNX operator that may act on the model's input."""
 
 import math
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
-from hls4ml_flow.importers.old_rewrite import GraphBuilder, Scaled
-from hls4ml_flow.network.graph import INPUT, Operator
+from hls4ml_flow.importers import onnx_quantizers, onnx_sequences
+from hls4ml_flow.importers.onnx_call import FLOAT_TYPES, TRAINING_MODE, Call
+from hls4ml_flow.importers.onnx_patterns import spelled_out_activation
+from hls4ml_flow.network import layers
+from hls4ml_flow.network.convolution import average_pool, max_pool
+from hls4ml_flow.network.graph import Operator
+from hls4ml_flow.network.tensor import (
+    Tensor,
+    UnsupportedUseError,
+    check_size,
+    concatenate,
+    distinct,
+)
 from hls4ml_flow.records import Floats
 
-FLOAT_TYPES = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
-_EVAL_MODE = "in training mode"
-_WEIGHT_NAME = re.compile(r"(.+?)[./](weight|kernel|MatMul/ReadVariableOp)\b.*")
+_SELU = {"alpha": 1.6732632423543772, "gamma": 1.0507009873554805}
 
 
-class UnsupportedUseError(Exception):
-    """A supported operator, used in a way that is not. The message says how."""
+def _product(call: Call, x: Tensor, weights: Floats, bias: Floats | None = None) -> Tensor:
+    if weights.ndim != 2:
+        raise UnsupportedUseError("with weights that are not a matrix")
+    return layers.dense(call.builder, call.label, x, weights, bias, exact=call.walk.is_quantized)
 
 
-@dataclass(frozen=True)
-class Signal:
-    """A tensor that depends on the input: one row's values, and the shape of a whole batch."""
-
-    value: Scaled
-    shape: tuple[int, ...]
-
-    def then(self, gain: Any = 1.0, offset: Any = 0.0) -> "Signal":
-        gain, offset = np.asarray(gain, np.float64), np.asarray(offset, np.float64)
-        shape = np.broadcast_shapes(self.shape, gain.shape, offset.shape)
-        if math.prod(shape) != math.prod(self.shape):
-            raise UnsupportedUseError("with a constant larger than its input")
-        return Signal(self.value.then(self._row(gain, shape), self._row(offset, shape)), shape)
-
-    def _row(self, constant: Floats, shape: tuple[int, ...]) -> Floats:
-        rows = np.broadcast_to(constant, shape).reshape(-1, self.value.size)
-        if not np.array_equal(rows.min(axis=0), rows.max(axis=0), equal_nan=True):
-            raise UnsupportedUseError("with a different constant for each row of the batch")
-        return rows[0]
-
-    def stand_in(self) -> NDArray[Any]:
-        """An array of this shape that takes no memory."""
-        return np.broadcast_to(np.float32(0), self.shape)
+def _matmul(call: Call) -> Tensor:
+    if isinstance(call.inputs[0], Tensor):
+        return _product(call, call.signal(), call.constant(1))
+    return _product(call, call.tensor(1).moveaxis(-2, -1), call.constant(0).T).moveaxis(-2, -1)
 
 
-@dataclass(frozen=True)
-class Call:
-    node: onnx.NodeProto
-    inputs: list[Any]
-    """Signals, constant arrays, and None for an input left out."""
-    builder: GraphBuilder
-    normalisations: list[Scaled]
-    evaluate: Callable[[list[Any]], NDArray[Any]]
-    """Runs the node on arrays."""
-
-    @property
-    def label(self) -> str:
-        """The layer's name, which exporters leave on its weights or on the node."""
-        for name in self.node.input[1:2]:
-            if self.node.op_type in {"Gemm", "MatMul"} and (match := _WEIGHT_NAME.fullmatch(name)):
-                return match[1]
-        name = re.sub(rf"^node_|(?<=.)/{self.node.op_type}$", "", self.node.name)
-        # PyTorch's scopes repeat their parents: /decoder/decoder.0
-        name = re.sub(r"/([^/]+)(?=/\1\.)", "", name[-200:])
-        return name if name.strip("/") else self.node.op_type
-
-    def attribute(self, name: str, default: Any = None) -> Any:
-        found = (onnx.helper.get_attribute_value(a) for a in self.node.attribute if a.name == name)
-        return next(found, default)
-
-    def signal(self) -> Signal:
-        """The first input, of an operator whose other inputs must be constants."""
-        first, *others = self.inputs
-        if not isinstance(first, Signal) or any(isinstance(other, Signal) for other in others):
-            raise UnsupportedUseError("with a computed value where a constant should be")
-        return first
-
-    def layer_input(self) -> Signal:
-        signal = self.signal()
-        if signal.value.tensor == INPUT and not signal.value.is_plain():
-            self.normalisations.append(signal.value)
-        return signal
-
-    def constant(self, position: int, default: float = 0.0) -> Floats:
-        value = self.inputs[position] if position < len(self.inputs) else None
-        return np.asarray(default if value is None else value, np.float64)
-
-
-def _product(call: Call, weights: Floats) -> Signal:
-    signal = call.layer_input()
-    if weights.ndim != 2 or signal.shape[-1] != signal.value.size:
-        raise UnsupportedUseError("on each step of a sequence")
-    if len(weights) != signal.value.size or not weights.size:
-        raise ValueError(f"the weights of {call.label} do not fit its input")
-    value = call.builder.dense(call.label, signal.value, weights)
-    return Signal(value, (*signal.shape[:-1], value.size))
-
-
-def _matmul(call: Call) -> Signal:
-    call.signal()
-    return _product(call, call.constant(1))
-
-
-def _gemm(call: Call) -> Signal:
-    call.signal()
-    if call.attribute("transA", 0):
-        raise UnsupportedUseError("with transA")
+def _gemm(call: Call) -> Tensor:
+    x = call.tensor(0).transpose() if call.attribute("transA", 0) else call.tensor(0)
     weights = call.constant(1).T if call.attribute("transB", 0) else call.constant(1)
-    bias = call.attribute("beta", 1.0) * call.constant(2)
-    return _product(call, call.attribute("alpha", 1.0) * weights).then(offset=bias)
+    weights, addend = call.attribute("alpha", 1.0) * weights, call.given(2)
+    if isinstance(addend, Tensor) or np.ndim(addend) > 1:
+        addend = call.tensor(2).then(call.attribute("beta", 1.0))
+        return layers.combine(call.builder, call.label, addend, "add", _product(call, x, weights))
+    return _product(call, x, weights, call.attribute("beta", 1.0) * call.constant(2))
 
 
-def _batch_normalization(call: Call) -> Signal:
-    signal = call.layer_input()
+def _batch_normalization(call: Call) -> Tensor:
+    x = call.signal()
     if call.attribute("training_mode", 0):
-        raise UnsupportedUseError(_EVAL_MODE)
-    per_channel = (-1, *[1] * (len(signal.shape) - 2))
+        raise UnsupportedUseError(TRAINING_MODE)
+    per_channel = (-1, *[1] * (x.ndim - 2))
     gamma, beta, mean, variance = (call.constant(at).reshape(per_channel) for at in range(1, 5))
-    gain = gamma / np.sqrt(variance + call.attribute("epsilon", 1e-5))
-    return signal.then(gain, beta - mean * gain)
+    return layers.batch_norm(x, gamma, beta, mean, variance, call.attribute("epsilon", 1e-5))
 
 
-def _scaler(call: Call) -> Signal:
+def _scaler(call: Call) -> Tensor:
     centred = call.signal().then(offset=-np.array(call.attribute("offset", 0.0)))
     return centred.then(gain=call.attribute("scale", 1.0))
 
 
-def _arithmetic(operator: Operator) -> Callable[[Call], Signal]:
-    def convert(call: Call) -> Signal:
-        left, right = call.inputs
-        if isinstance(left, Signal) and isinstance(right, Signal):
-            shape = np.broadcast_shapes(left.shape, right.shape)
-            if not math.prod(shape) == math.prod(left.shape) == math.prod(right.shape):
-                raise UnsupportedUseError("of two tensors of different sizes")
-            value = call.builder.combine(call.label, left.value, operator, right.value)
-            return Signal(value, shape)
-        signal, constant = (left, right) if isinstance(left, Signal) else (right, left)
-        if operator == "multiply":
-            return signal.then(gain=constant)
-        if operator == "add":
-            return signal.then(offset=constant)
-        return signal.then(offset=-constant) if signal is left else signal.then(-1.0, constant)
+def _arithmetic(operator: Operator, sign: float = 1.0) -> Callable[[Call], Tensor]:
+    def convert(call: Call) -> Tensor:
+        result, *others = (call.tensor(at).then(sign) for at in range(len(call.inputs)))
+        for other in others:
+            result = layers.combine(call.builder, call.label, result, operator, other)
+        return result.then(sign)
 
     return convert
 
 
-def _divide(call: Call) -> Signal:
-    return call.signal().then(gain=1 / call.constant(1))
+def _multiply(call: Call) -> Tensor:
+    return spelled_out_activation(call) or _arithmetic("multiply")(call)
 
 
-def _activation(function: str, **defaults: float) -> Callable[[Call], Signal]:
-    def convert(call: Call) -> Signal:
-        signal = call.layer_input()
+def _power(call: Call) -> Tensor:
+    exponent = call.constant(1, 0.5)
+    if exponent.min() != exponent.max():
+        raise UnsupportedUseError("with several exponents")
+    return layers.power(call.builder, call.label, call.signal(), exponent.max())
+
+
+def _activation(function: str, **defaults: float) -> Callable[[Call], Tensor]:
+    def convert(call: Call) -> Tensor:
         parameters = [call.attribute(name, default) for name, default in defaults.items()]
-        return Signal(call.builder.activation(signal.value, function, parameters), signal.shape)
+        return layers.activation(call.builder, call.signal(), function, parameters)
 
     return convert
 
 
-def _dropout(call: Call) -> Signal:
-    signal = call.signal()
+def _selu(call: Call) -> Tensor:
+    alpha, gamma = (call.attribute(name, default) for name, default in _SELU.items())
+    if np.allclose([alpha, gamma], list(_SELU.values()), rtol=1e-6):
+        return layers.activation(call.builder, call.signal(), "selu")
+    return layers.activation(call.builder, call.signal(), "elu", [alpha]).then(gamma)
+
+
+def _celu(call: Call) -> Tensor:
+    alpha = call.attribute("alpha", 1.0)
+    return layers.activation(call.builder, call.signal().then(1 / alpha), "elu", [1]).then(alpha)
+
+
+def _gelu(call: Call) -> Tensor:
+    return _activation("gelu_tanh" if call.attribute("approximate") == "tanh" else "gelu")(call)
+
+
+def _clip(call: Call) -> Tensor:
+    x = call.signal()
+    limits = np.array([call.setting(1, "min", -np.inf), call.setting(2, "max", np.inf)], np.float64)
+    # Exporters write the largest float32 for no limit.
+    low, high = np.where(np.abs(limits) > 1e38, limits * np.inf, limits).ravel()
+    if isinstance(x, onnx_quantizers.Counts):
+        return x.narrowed(low, high)
+    return layers.clip(call.builder, x, low, high)
+
+
+def _dropout(call: Call) -> Tensor:
     if call.constant(2).any():
-        raise UnsupportedUseError(_EVAL_MODE)
-    return signal
+        raise UnsupportedUseError(TRAINING_MODE)
+    return call.signal()
 
 
-def _cast(call: Call) -> Signal:
+def _cast(call: Call) -> Tensor:
     if call.attribute("to") not in FLOAT_TYPES:
         raise UnsupportedUseError("to a type other than float32 or float64")
     return call.signal()
 
 
-def _reshape(call: Call) -> Signal:
-    signal = call.signal()
-    return Signal(signal.value, call.evaluate([signal.stand_in(), *call.inputs[1:]]).shape)
+def _cast_like(call: Call) -> Tensor | NDArray[Any]:
+    value, like = call.inputs
+    if isinstance(like, np.ndarray) and like.dtype.kind != "f":
+        raise UnsupportedUseError("to a type other than float32 or float64")
+    return value if isinstance(value, Tensor) else value.astype(np.float32)
 
 
-def _measure(call: Call) -> NDArray[Any]:
-    return call.evaluate([call.signal().stand_in()])
+def check_growth(call: Call) -> None:
+    """Stop an operator that would fill the memory, before it runs."""
+    operator, first = call.node.op_type, call.given(0)
+    if operator == "ConstantOfShape":
+        check_size(*first)
+    elif operator == "Expand":
+        check_size(*np.broadcast_shapes(first.shape, tuple(np.abs(call.constant(1)).astype(int))))
+    elif operator == "Tile":
+        check_size(first.size, *call.constant(1))
+    elif operator == "Range":
+        check_size(abs((call.constant(1) - first) / call.constant(2)))
 
 
-OPERATORS: dict[str, Callable[[Call], Signal | NDArray[Any]]] = {
+def _move(call: Call) -> list[Tensor]:
+    """The node itself shows where each element goes, when it is run on their numbers."""
+    x = call.signal()
+    numbers = np.arange(x.size).reshape(x.shape)
+    return [x.reshape(-1)[moved] for moved in call.evaluate([numbers, *call.inputs[1:]])]
+
+
+def _concatenate(call: Call) -> Tensor:
+    return concatenate([call.tensor(at) for at in range(len(call.inputs))], call.attribute("axis"))
+
+
+def _pad(call: Call) -> Tensor:
+    x, pads = call.signal(), np.reshape(call.setting(1, "pads"), (2, -1)).T
+    widths = np.zeros((x.ndim, 2), np.int64)
+    widths[call.setting(3, "axes", slice(None))] = pads
+    value = np.ravel(call.setting(2, "value", 0.0))[0]
+    return x.pad(widths.tolist(), call.attribute("mode", "constant"), value)
+
+
+def _reduce(call: Call) -> Tensor:
+    x, operator = call.signal(), call.node.op_type
+    axes = call.setting(1, "axes", [] if call.attribute("noop_with_empty_axes") else range(x.ndim))
+    axes = sorted(axis % x.ndim for axis in axes)
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    count = math.prod(x.shape[axis] for axis in axes)
+    pool = max_pool if operator == "ReduceMax" else average_pool
+    groups = x.transpose(*kept, *axes).reshape(-1, count)
+    first, inverse = distinct(*groups.arrays)  # A batch repeats them.
+    result = pool(call.builder, call.label, groups[first].transpose())[inverse]
+    shape = [size if axis in kept else 1 for axis, size in enumerate(x.shape)]
+    if not call.attribute("keepdims", 1):
+        shape = [shape[axis] for axis in kept]
+    return result.then(count if operator == "ReduceSum" else 1.0).reshape(*shape)
+
+
+def _measure(call: Call) -> list[NDArray[Any]]:
+    return call.evaluate([np.broadcast_to(np.float32(0), call.inputs[0].shape)])
+
+
+MOVES = (
+    *("Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Gather"),
+    *("GatherND", "GatherElements", "Expand", "Tile", "DepthToSpace", "SpaceToDepth"),
+)
+OPERATORS: dict[str, Callable[[Call], Any]] = {
     "Gemm": _gemm,
     "MatMul": _matmul,
     "BatchNormalization": _batch_normalization,
     "Scaler": _scaler,
     "Relu": _activation("relu"),
     "LeakyRelu": _activation("leaky_relu", alpha=0.01),
+    "PRelu": lambda call: layers.parametric_relu(
+        call.builder, call.label, call.signal(), call.constant(1)
+    ),
     "Sigmoid": _activation("sigmoid"),
     "Tanh": _activation("tanh"),
+    "Elu": _activation("elu", alpha=1.0),
+    "Selu": _selu,
+    "Celu": _celu,
+    "Gelu": _gelu,
+    "Swish": lambda call: layers.activation(
+        call.builder, call.signal().then(call.attribute("alpha", 1.0)), "silu"
+    ).then(1 / call.attribute("alpha", 1.0)),
+    "Mish": _activation("mish"),
+    "Softplus": _activation("softplus"),
+    "Softsign": _activation("softsign"),
+    "HardSigmoid": _activation("hard_sigmoid", alpha=0.2, beta=0.5),
+    "HardSwish": _activation("hard_silu"),
+    "Exp": _activation("exp"),
+    "Erf": _activation("erf"),
+    "Clip": _clip,
+    "Pow": _power,
+    "Sqrt": _power,
     "Add": _arithmetic("add"),
+    "Sum": _arithmetic("add"),
     "Sub": _arithmetic("subtract"),
-    "Mul": _arithmetic("multiply"),
-    "Div": _divide,
+    "Mul": _multiply,
+    "Max": _arithmetic("maximum"),
+    "Min": _arithmetic("maximum", sign=-1.0),
+    "Div": lambda call: call.signal().then(gain=1 / call.constant(1)),
     "Neg": lambda call: call.signal().then(gain=-1.0),
     "Identity": Call.signal,
     "Dropout": _dropout,
     "Cast": _cast,
-    **dict.fromkeys(("Flatten", "Reshape", "Squeeze", "Unsqueeze"), _reshape),
+    "CastLike": _cast_like,
+    "Concat": _concatenate,
+    "Pad": _pad,
+    **dict.fromkeys(MOVES, _move),
+    **dict.fromkeys(("ReduceMean", "ReduceSum", "ReduceMax"), _reduce),
     **dict.fromkeys(("Shape", "Size"), _measure),
+    **onnx_sequences.OPERATORS,
+    **onnx_quantizers.OPERATORS,
 }
 
+SHAPE_OPERATORS = {"Constant", "ConstantOfShape", "Range", "ReduceProd", "Equal", "Mod", "Floor"}
 CONSTANT_OPERATORS = {
-    *OPERATORS,
-    *("Constant", "CastLike", "Concat", "Gather", "Slice", "Transpose", "ReduceProd", "Equal"),
-    *("Where", "Abs", "Exp", "Max", "Min", "Clip", "Pow", "Reciprocal", "Sqrt", "ReduceL2"),
+    *SHAPE_OPERATORS,
+    *("Where", "Abs", "Reciprocal", "ReduceL2", "Log", "Ceil", "Round", "Less", "Greater", "Not"),
+    *("Sin", "Cos"),
 }
-"""What may act on weights and shapes. These are worked out on import."""
+"""What else may act on weights and shapes. These are worked out on import."""

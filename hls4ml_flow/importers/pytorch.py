@@ -2,61 +2,161 @@
 
 import copy
 import dataclasses
+import inspect
 import logging
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import onnx
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from hls4ml_flow.data.messages import first_line
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.autoencoder import Autoencoder, check_feature_count
+from hls4ml_flow.importers.layout import check_feature_count
 from hls4ml_flow.importers.onnx_graph import read_onnx
+from hls4ml_flow.importers.source import MAX_PARAMETERS, Options, Source
+from hls4ml_flow.network.tensor import check_size
 from hls4ml_flow.records import Floats
 
+Shapes = Sequence[tuple[int, ...]]
+_BATCH = 2
+_CONVOLUTIONS = (
+    torch.nn.Conv1d,
+    torch.nn.Conv2d,
+    torch.nn.ConvTranspose1d,
+    torch.nn.ConvTranspose2d,
+)
+_WIDTHS = ("in_features", "in_channels", "input_size")
 
-def read_module(original: torch.nn.Module, features: Sequence[str]) -> Autoencoder:
+
+class _WithoutNoise(TorchFunctionMode):
+    """Every Gaussian sample becomes its mean."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result, name = function(*args, **(kwargs or {})), getattr(function, "__name__", "")
+        if name in {"randn", "randn_like", "normal_"}:
+            return result.zero_()
+        if name == "normal":
+            return result.zero_() + (args[0] if args else kwargs["mean"])
+        return result
+
+
+def read_module(original: torch.nn.Module, options: Options) -> Source:
     what = f"The model {type(original).__name__}"
+    if sum(weights.numel() for weights in original.parameters()) > MAX_PARAMETERS:
+        raise FlowError(
+            f"{what} is past the limit of {MAX_PARAMETERS:,} parameters. Use a smaller model."
+        )
     is_double = any(weights.dtype == torch.float64 for weights in original.parameters())
     dtype = torch.float64 if is_double else torch.float32
     module = copy.deepcopy(original).to("cpu", dtype).eval()
     with torch.random.fork_rng(devices=[]), torch.no_grad():
-        example = torch.zeros(2, len(features), dtype=dtype)
-        _try_forward(module, example, features, what)
-        autoencoder = read_onnx(_export(module, example, what), features, what)
+        example = _example(module, dtype, options, what)
+        source = read_onnx(_export(module, example, what), what)
 
-    def forward(rows: Floats) -> Floats:
-        with torch.no_grad():
-            leaves = tree_leaves(module(torch.tensor(rows, dtype=dtype)))
-        outputs = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
-        return outputs[autoencoder.output_position].double().numpy().reshape(rows.shape)
+    def forward(inputs: Sequence[Floats], position: int) -> Floats:
+        batches = [torch.tensor(x, dtype=dtype) for x in inputs]
+        with torch.random.fork_rng(devices=[]), torch.no_grad(), _WithoutNoise():
+            output = _tensors(module(*batches))[position]
+        # A recurrent layer's final state has the batch on its second axis.
+        if output.ndim == 3 and len(output) != len(inputs[0]) == output.shape[1]:
+            output = output.transpose(0, 1)
+        return output.double().numpy()
 
-    references = {**autoencoder.references, "PyTorch": forward}
-    return dataclasses.replace(autoencoder, references=references)
+    return dataclasses.replace(source, references={**source.references, "PyTorch": forward})
 
 
-def _try_forward(
-    module: torch.nn.Module, example: torch.Tensor, features: Sequence[str], what: str
-) -> None:
+def _tensors(result: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)]
+
+
+def _example(
+    module: torch.nn.Module, dtype: torch.dtype, options: Options, what: str
+) -> list[torch.Tensor]:
+    """A batch for each input, in the first shapes that the module takes and reconstructs."""
+    parameters = inspect.signature(module.forward).parameters.values()
+    count = max(
+        1, sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+    )
+    layers = [
+        (layer, name) for layer in module.modules() for name in _WIDTHS if hasattr(layer, name)
+    ]
+    width = getattr(*layers[0]) if layers else 1
+    taken, errors = [], []
+    for shapes in options.latents or _candidates(options, count, width):
+        check_size(sum(map(math.prod, shapes)))
+        example = [torch.zeros(_BATCH, *shape, dtype=dtype) for shape in shapes[:count]]
+        try:
+            with _batches_only(module):
+                outputs = _tensors(module(*(x.clone() for x in example)))
+        except Exception as error:  # The user's own code.
+            errors.append(error)
+            continue
+        if options.is_half or any(x.numel() == example[0].numel() for x in outputs):
+            return example
+        taken.append(example)
+    if taken:
+        return taken[0]
+    is_dense = layers and layers[0][1] == "in_features" and count == 1 and not options.latents
+    if is_dense and options.features and not options.window:
+        check_feature_count(what, width, options.features)
+    remedy = "Give the number of rows that it takes with --window, or its shape with --input-shape."
+    raise FlowError(
+        f"{what} fails on every shape of input that was tried"
+        f"{f' ({first_line(errors[0])})' if errors else ''}. "
+        f"{'Give the decoder that belongs to this encoder.' if options.latents else remedy}"
+    )
+
+
+def _candidates(options: Options, inputs: int, width: int) -> Iterator[Shapes]:
+    """`width` is what the module's first layer takes. A second input takes trailing features."""
+    features, rows = len(options.features) if options.features else width, options.window or 1
+    for conditions in range(1, features) if inputs > 1 else [0]:
+        size = features - conditions
+        shapes: list[tuple[int, ...]]
+        if options.input_shape:
+            shapes = [tuple(options.input_shape)]
+        elif rows > 1:
+            shapes = [(rows, size), (size, rows), (rows * size,), (1, rows, size)]
+            shapes += [] if options.features else [(size,)]
+        else:
+            shapes = [(size,), (1, size)] if width != size else [(size,)]
+            if size > width and size % width == 0:  # A row holds a whole sequence.
+                shapes += [(width, size // width), (size // width, width)]
+        further = [(conditions,), (rows, conditions), (conditions, rows)][: 3 if rows > 1 else 1]
+        for shape in shapes:
+            yield from ([shape, other] for other in further) if conditions else [[shape]]
+
+
+@contextmanager
+def _batches_only(module: torch.nn.Module) -> Iterator[None]:
+    """These layers also take a lone example, and would mistake a batch of rows for one."""
+
+    def check(layer: Any, inputs: Any) -> None:
+        rank = 3 if isinstance(layer, torch.nn.RNNBase) else 2 + len(layer.kernel_size)
+        if inputs and isinstance(inputs[0], torch.Tensor) and inputs[0].ndim < rank:
+            raise ValueError(f"{type(layer).__name__} takes sequences")
+
+    layers = [x for x in module.modules() if isinstance(x, (torch.nn.RNNBase, *_CONVOLUTIONS))]
+    hooks = [layer.register_forward_pre_hook(check) for layer in layers]
     try:
-        module(example.clone())
-    except Exception as error:  # The user's own code.
-        layers = [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
-        if layers:
-            check_feature_count(what, layers[0].in_features, features)
-        raise FlowError(
-            f"{what} fails on rows of {len(features)} features ({first_line(error)}). "
-            "Its forward method must take one tensor of shape (rows, features)."
-        ) from error
+        yield
+    finally:
+        for hook in hooks:
+            hook.remove()
 
 
-def _export(module: torch.nn.Module, example: torch.Tensor, what: str) -> onnx.ModelProto:
+def _export(module: torch.nn.Module, example: Sequence[torch.Tensor], what: str) -> onnx.ModelProto:
     try:
         with _quiet():
-            program = torch.onnx.export(module, (example,), dynamo=True, verbose=False)
+            program = torch.onnx.export(module, tuple(example), dynamo=True, verbose=False)
     except ImportError as error:
         raise FlowError(
             f"PyTorch's ONNX exporter is incomplete ({first_line(error)}). "

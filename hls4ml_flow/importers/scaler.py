@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.autoencoder import check_feature_count
+from hls4ml_flow.importers.layout import check_feature_count
 from hls4ml_flow.records import Floats
 
 Scaler: TypeAlias = str | PathLike[str] | Mapping[str, ArrayLike]

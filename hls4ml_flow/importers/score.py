@@ -5,12 +5,14 @@ The score stays the same.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from hls4ml_flow.importers.autoencoder import Autoencoder
-from hls4ml_flow.importers.old_rewrite import GraphBuilder, Scaled
-from hls4ml_flow.network.graph import INPUT, Dense, Network
+from hls4ml_flow.importers.variational import divergence_terms
+from hls4ml_flow.network.graph import Network
+from hls4ml_flow.network.layers import combine
 from hls4ml_flow.records import Floats
 
 MAX_SPREAD_RATIO = 8
@@ -18,76 +20,153 @@ POOR_FIT = 3
 _CLEARLY_BETTER = 2
 
 
+class Affine(NamedTuple):
+    """One gain and one offset for each feature."""
+
+    gain: Floats
+    offset: Floats
+
+    @classmethod
+    def plain(cls, features: int) -> "Affine":
+        return cls(np.ones(features), np.zeros(features))
+
+    def apply(self, windows: Floats) -> Floats:
+        rows = windows.reshape(-1, len(self.gain))
+        return (rows * self.gain + self.offset).reshape(windows.shape)
+
+    def inverse(self) -> "Affine":
+        return Affine(1 / self.gain, -self.offset / self.gain)
+
+
 @dataclass(frozen=True)
 class Scorer:
     network: Network
-    model_input: Scaled
+    model_input: Affine
     """The model's own input, from the network's."""
-    target: Scaled
+    target: Affine
     """What the model reconstructs, from its own input."""
     notes: list[str]
 
 
-def add_score(model: Autoencoder, healthy: Floats) -> Scorer:
-    """`healthy` holds rows of the model's own input."""
-    reconstruction = model.reconstruct(healthy)
-    target, notes = _choose_target(model, healthy, reconstruction)
-    targets = target.apply(healthy)
-    errors = np.mean((targets - reconstruction) ** 2, axis=0)
-    if errors.mean() > POOR_FIT * targets.var(axis=0).mean() > 0:
+def plain_score(model: Autoencoder, kl_weight: float = 0.0) -> Scorer:
+    """With the model's own input and units, for when there is no data."""
+    plain = Affine.plain(model.layout.features)
+    return _scorer(model, plain, plain.offset, plain.gain, kl_weight, [])
+
+
+def add_score(model: Autoencoder, healthy: Floats, kl_weight: float = 0.0) -> Scorer:
+    """`healthy` holds windows of the model's own input."""
+    features, count = model.layout.features, model.layout.reconstructed
+    rows, reconstruction = healthy.reshape(-1, features), model.reconstruct(healthy)
+    reconstruction = reconstruction.reshape(-1, count)
+    normalisations = _normalisations(model)
+    target, notes = _choose_target(model, normalisations, rows, reconstruction)
+    targets = target.apply(rows)
+    centre, deviation = targets.mean(axis=0), targets.std(axis=0)
+    errors = np.mean((targets[:, :count] - reconstruction) ** 2, axis=0)
+    if errors.mean() > POOR_FIT * (variance := np.mean(deviation[:count] ** 2)) > 0:
         notes.append(
             f"The model reconstructs the healthy rows far worse (mean squared error "
-            f"{errors.mean():.3g}) than their own mean would ({targets.var(axis=0).mean():.3g}). "
+            f"{errors.mean():.3g}) than their own mean would ({variance:.3g}). "
             "Check for a forgotten --scaler, and that the features are in the model's order."
         )
+    if model.is_quantized:
+        return _scorer(model, target, np.zeros(features), np.ones(features), kl_weight, notes)
 
-    if isinstance(model.graph.nodes[-1], Dense):
-        centre, unit = targets.mean(axis=0), _units(targets.std(axis=0), np.sqrt(errors))
+    unit, output = (
+        np.where(deviation > 1e-9 * np.abs(centre), deviation, 1.0),
+        model.plain.reconstruction,
+    )
+    if model.plain.builder.is_free_to_settle(output):
+        unit[:count] = _units(deviation[:count], np.sqrt(errors))
     else:
         # Behind an activation, the only free choice is the model's own last affine step.
-        centre, unit = model.output.offset, np.abs(model.output.gain) + (model.output.gain == 0)
-    signed_unit = np.copysign(unit, target.gain)
-    model_input = Scaled(INPUT, signed_unit / target.gain, (centre - target.offset) / target.gain)
+        last = output[-1]
+        centre[:count], unit[:count] = last.offset, np.abs(last.gain) + (last.gain == 0)
+    # Padding is zero in the model's own units, so another centre can cost a layer that restores it.
+    own_zero = normalisations[0].inverse().offset if normalisations else np.zeros(features)
+    centres = (centre, target.apply(own_zero))
+    scorers = [_scorer(model, target, at, unit, kl_weight, notes) for at in centres]
+    return scorers[
+        bool(model.plain.builder.sequences) and _layers(scorers[1]) < _layers(scorers[0])
+    ]
 
-    builder = GraphBuilder(target.size)
-    output = builder.replay(model.graph, model_input)[model.output.tensor]
-    gain, offset = model.output.gain / signed_unit, (model.output.offset - centre) / signed_unit
-    residual = builder.combine("residual", builder.input, "subtract", output.then(gain, offset))
-    weighted = residual.then(gain=unit / unit.max())
-    if not weighted.is_plain():
+
+def _layers(scorer: Scorer) -> int:
+    return len(scorer.network.nodes)
+
+
+def _scorer(
+    model: Autoencoder,
+    target: Affine,
+    centre: Floats,
+    unit: Floats,
+    kl_weight: float,
+    notes: list[str],
+) -> Scorer:
+    """The network takes `(target - centre) / unit`, but for its sign."""
+    layout, count = model.layout, model.layout.reconstructed
+    signed_unit = np.copysign(unit, target.gain)
+    model_input = Affine(signed_unit / target.gain, (centre - target.offset) / target.gain)
+    traced = model.trace(*model_input)
+    builder, known = traced.builder, len(traced.builder.notes)
+    unit, centre, signed_unit = unit[:count], centre[:count], signed_unit[:count]
+    inputs = builder.input.reshape(layout.window, -1)[:, :count]
+    output = traced.reconstruction.then(1 / signed_unit, -centre / signed_unit)
+    residual = combine(builder, "residual", inputs, "subtract", builder.settle(output))
+    # Conditions are not reconstructed, and so contribute nothing.
+    weighted = residual.then(unit / unit.max()).pad([(0, 0), (0, layout.features - count)])
+    scale = unit.max() ** 2 / inputs.size
+    builder.store(weighted)  # Ahead of other terms, as the engine fuses it with the last layer.
+    terms = [weighted]
+    if kl_weight:
+        terms += divergence_terms(traced, kl_weight / scale, model.options, model.source.what)
+    graph, names = builder.finish(terms)
+    notes = [*notes, *builder.notes[known:]]
+    if not np.allclose(unit, unit.max(), rtol=1e-12, atol=0):
         notes.append(
             f"The features' spreads differ {unit.max() / unit.min():.3g}-fold, so the network "
             "works on them standardised, and one more layer restores the units of the score."
         )
-    graph = builder.finish(builder.settle(weighted))
-    name = graph.nodes[-1].name
     network = Network(
         inputs=graph.inputs,
         nodes=graph.nodes,
-        residual=name,
-        terms=(name,),
-        contributions=name,
-        scale=unit.max() ** 2 / graph.inputs,
+        residual=names[0],
+        terms=tuple(names),
+        contributions=names[0],
+        scale=scale,
     )
     return Scorer(network, model_input, target, notes)
 
 
+def _normalisations(model: Autoencoder) -> list[Affine]:
+    """The scaled forms of the input that the model's layers take, if each row is scaled alike."""
+    found = []
+    for use in model.plain.builder.input_uses:
+        step, feature = Affine.plain(model.layout.features), use.addresses % model.layout.features
+        step.gain[feature], step.offset[feature] = use.gain, use.offset
+        is_shared = (step.gain[feature] == use.gain) & (step.offset[feature] == use.offset)
+        is_scaled = not use[feature < model.layout.reconstructed].is_plain()
+        if is_scaled and is_shared.all() and step.gain.all():
+            found.append(step)
+    return found
+
+
 def _choose_target(
-    model: Autoencoder, rows: Floats, reconstruction: Floats
-) -> tuple[Scaled, list[str]]:
+    model: Autoencoder, candidates: list[Affine], rows: Floats, reconstruction: Floats
+) -> tuple[Affine, list[str]]:
     """The model's input, unless its output is clearly closer to its own normalised input."""
-    plain = Scaled.plain(INPUT, rows.shape[1])
-    candidates = [scaled for scaled in model.normalisations if scaled.gain.all()]
+    plain, count = Affine.plain(rows.shape[1]), reconstruction.shape[1]
     if not candidates:
         return plain, []
 
-    def distance(target: Scaled) -> float:
-        return float(np.mean(((target.apply(rows) - reconstruction) / target.gain) ** 2))
+    def distance(target: Affine) -> float:
+        error = target.apply(rows)[:, :count] - reconstruction
+        return float(np.mean((error / target.gain[:count]) ** 2))
 
-    is_undone = any(
-        np.allclose(scaled.gain * model.output.gain, 1) and not np.allclose(scaled.gain, 1)
-        for scaled in candidates
-    )
+    gains = [step.gain[:count] for step in candidates]
+    last_gain = model.plain.reconstruction.gain
+    is_undone = any(np.allclose(gain * last_gain, 1) and not np.allclose(gain, 1) for gain in gains)
     best = min(candidates, key=distance)
     if not is_undone and _CLEARLY_BETTER * distance(best) < distance(plain):
         return best, [

@@ -29,6 +29,16 @@ class Options:
     """`file.py:Class`, for a PyTorch state dict."""
     z_mean: str | None = None
     """The name or the position of a variational model's mean, where that cannot be told."""
+    output: str | None = None
+    """The same for the reconstruction."""
+    # The rest is for PyTorch modules, which do not record the shapes of their inputs.
+    window: int | None = None
+    features: Sequence[str] | None = None
+    input_shape: Sequence[int] | None = None
+    is_half: bool = False
+    """Whether this is an encoder or a decoder alone."""
+    latents: Sequence[Sequence[tuple[int, ...]]] | None = None
+    """For a decoder, each list of input shapes that its encoder could give it."""
 
 
 class Unsupported(NamedTuple):
@@ -80,29 +90,32 @@ Reader = Callable[[Any, Options], Source]
 """Takes a path."""
 
 
-def choose_mean(names: Sequence[str], options: Options, what: str) -> int:
+def choose_mean(
+    names: Sequence[str], options: Options, what: str, among: Sequence[int] | None = None
+) -> int:
     """Which of a latent's tensors, known by these names, is the mean."""
+    named = {at: names[at] for at in among or range(len(names))}
     if options.z_mean is not None:
-        for at, name in enumerate(names):
+        for at, name in named.items():
             if str(options.z_mean) in {name, str(at)}:
                 return at
     else:
-        means = [at for at, name in enumerate(names) if _MEAN.search(name)]
-        others = [at for at, name in enumerate(names) if not _SPREAD.search(name)]
+        means = [at for at, name in named.items() if _MEAN.search(name)]
+        others = [at for at, name in named.items() if not _SPREAD.search(name)]
         for found in (means, others, [at for at in means if at in others]):
             if len(found) == 1:
                 return found[0]
     raise FlowError(
-        f"Which of {list_names(names)} is the latent mean of {what} cannot be told. "
+        f"Which of {list_names(list(named.values()))} is the latent mean of {what} cannot be told. "
         "Give its name, or its position from 0, with --z-mean."
     )
 
 
 def refusal(causes: Iterable[Unsupported], what: str) -> FlowError:
     """One message that names every unsupported piece."""
-    places, remedies = defaultdict(list), {}
+    places, remedies = defaultdict(list), []
     for piece, where, remedy in sorted(causes):
         places[piece].append(where or "an unnamed node")
-        remedies[remedy] = None
+        remedies += [] if remedy in remedies else [remedy]
     listing = "; ".join(f"{piece} at {list_names(at, most=3)}" for piece, at in places.items())
     return FlowError(f"{what} has unsupported pieces: {listing}. {' '.join(remedies)}")

@@ -17,7 +17,7 @@ from hls4ml_flow.network.graph import (
     Loop,
     Node,
 )
-from hls4ml_flow.network.rewrite import tidy
+from hls4ml_flow.network.rewrite import needed, tidy
 from hls4ml_flow.network.tensor import Tensor, check_size, distinct
 from hls4ml_flow.records import Bools, Floats, Ints
 
@@ -103,6 +103,11 @@ class GraphBuilder:
         if (x.addresses == ZERO).any():
             return None
         return self.tensor(node.source)[self._positions(x, [node.name])]
+
+    def depends(self, x: Tensor, other: Tensor) -> bool:
+        """Whether `x` is computed from the graph tensors behind `other`."""
+        nodes = needed(list(self.nodes.values()), [key for key, _ in self.parts(x)])
+        return {key for key, _ in self.parts(other)} <= {node.name for node in nodes}
 
     def locate(self, x: Tensor) -> tuple[str, Ints]:
         """One graph tensor, and the positions of the elements of `x` in it."""
@@ -217,7 +222,8 @@ class GraphBuilder:
 
     def _diagonal(self, x: Tensor, grid: Grid | None = None) -> Tensor:
         """`x` from new Dense nodes, as narrow as the repetition in its gain and offset allows."""
-        self.note_use(x)
+        if not grid:
+            self.note_use(x)
         steps = np.column_stack([x.gain, x.offset])
         width = next(
             (

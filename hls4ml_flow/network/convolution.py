@@ -157,7 +157,7 @@ def interpolate(builder: GraphBuilder, label: str, x: Tensor, at: Floats, axis: 
 
 
 def _weighted_sums(builder: GraphBuilder, label: str, taps: Tensor, weights: Floats) -> Tensor:
-    """Sums over (..., taps, channels) by weights (..., taps), with a layer for each set of those."""
+    """Sums over (..., taps, channels) by weights (..., taps), with a layer for each set."""
     *positions, count, channels = taps.shape
     taps, weights = taps.reshape(-1, count, channels), weights.reshape(-1, count)
     first, kinds = distinct(weights)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import erf, expit, ndtr
 
 from hls4ml_flow.records import Floats
 
@@ -82,6 +82,9 @@ FUNCTIONS = {
     "hard_silu": Function(lambda x: x * _hard_sigmoid(x)),
     "clip": Function(lambda x, low, high: np.clip(x, low, high)),
     "exp": Function(lambda x: np.exp(x)),
+    "sqrt": Function(lambda x: np.sqrt(np.maximum(x, 0.0))),
+    "erf": Function(lambda x: erf(x), flat_beyond=4),
+    "deviation_root": Function(lambda x, gain: gain * _divergence_root(np.log(x * x + 1e-300))),
     "divergence_root": Function(lambda x, gain: gain * _divergence_root(x)),
     "kl_root": Function(_kl_root, flat_beyond=64),
     "nll_weight": Function(_nll_weight, flat_beyond=32),

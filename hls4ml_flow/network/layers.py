@@ -14,7 +14,7 @@ from hls4ml_flow.network.builder import (
 )
 from hls4ml_flow.network.functions import FUNCTIONS
 from hls4ml_flow.network.graph import OPERATORS, ZERO, Activation, Combine, Operator
-from hls4ml_flow.network.tensor import Tensor, broadcast, distinct
+from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError, broadcast, distinct
 from hls4ml_flow.records import Floats
 
 
@@ -104,6 +104,19 @@ def clip(builder: GraphBuilder, x: Tensor, low: float = -np.inf, high: float = n
     if low == -np.inf:
         return clip(builder, x.then(-1.0), low=-high).then(-1.0)
     return activation(builder, x, "clip", (low, high))
+
+
+def power(builder: GraphBuilder, label: str, x: Tensor, exponent: float) -> Tensor:
+    logarithm = builder.before(x, "exp")
+    if logarithm and (x.gain > 0).all() and not x.offset.any():
+        return activation(builder, logarithm.then(exponent), "exp").then(x.gain**exponent)
+    if exponent == 0.5:
+        return activation(builder, x, "sqrt")
+    if exponent not in {1, 2, 3}:
+        raise UnsupportedUseError("with an exponent other than 0.5, 1, 2 or 3")
+    if exponent == 1:
+        return x
+    return combine(builder, label, x, "multiply", power(builder, label, x, exponent - 1))
 
 
 def batch_norm(

@@ -27,6 +27,7 @@ def quantize(
         raise UnsupportedUseError("with an empty range or a scale that is not positive")
     if high - low >= 1 << MAX_GRID_BITS:
         raise UnsupportedUseError(f"with more than {MAX_GRID_BITS} bits")
+    builder.note_use(x)
     rectified = builder.before(x, "relu")
     if rectified and high > 0 and (x.gain > 0).all() and not x.offset.any():
         x, low = rectified.then(x.gain), max(low, 0)

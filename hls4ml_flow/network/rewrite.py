@@ -23,7 +23,7 @@ def tidy(
     nodes: Sequence[Node], outputs: Sequence[str], labels: Mapping[str, str]
 ) -> tuple[tuple[Node, ...], dict[str, str]]:
     """The nodes behind `outputs`, named after their labels, and each tensor's new name."""
-    nodes = _merge_linear(_needed(nodes, outputs), outputs)
+    nodes = _merge_linear(needed(nodes, outputs), outputs)
     keys = [key for node in nodes for key in _written(node)]
     unique = identifiers([labels[key] for key in keys])
     names = {INPUT: INPUT} | dict(zip(keys, unique, strict=True))
@@ -64,11 +64,11 @@ def _renamed(record: Any, names: Mapping[str, str]) -> Any:
     return record.replace(**changes)
 
 
-def _needed(nodes: Sequence[Node], outputs: Sequence[str]) -> list[Node]:
-    needed, kept = set(outputs), []
+def needed(nodes: Sequence[Node], outputs: Sequence[str]) -> list[Node]:
+    wanted, kept = set(outputs), []
     for node in reversed(nodes):
-        if not needed.isdisjoint(_written(node)):
-            needed.update(node.reads())
+        if not wanted.isdisjoint(_written(node)):
+            wanted.update(node.reads())
             kept.append(node)
     return kept[::-1]
 

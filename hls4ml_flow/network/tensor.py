@@ -31,7 +31,7 @@ def check_size(*shape: int) -> None:
 class Tensor:
     """`value at address * gain + offset`, element by element.
 
-    A `GraphBuilder` gives every element of every graph tensor an address. A constant has the address
+    A `GraphBuilder` gives every element of every graph tensor an address, and a constant has
     `ZERO`. Gain and offset are affine steps that wait to be folded into a Dense node.
     """
 
