@@ -27,7 +27,7 @@ _NO_EFFECT = re.compile(
     r".*_(initializer|regularizer|constraint)|renorm.*|dtype|autocast|implementation|synchronized|"
     r"seed|sparse|ragged|optional|shared_object_id"
 )
-"""Settings with no effect on inference in float32. Some hold objects, and some are version-bound."""
+"""Settings with no effect on inference in float32. Some hold objects, or vary by version."""
 _MUST_BE_OFF = {
     "stateful": "Train it on windows, with stateful=False.",
     "time_major": "Put the batch axis first.",
@@ -38,6 +38,7 @@ _MUST_BE_OFF = {
     "mask": "Multiply the mask into the weights.",
 }
 _DETERMINISTIC = "Call the layer without training=True."
+_SHARED = "Keras cannot reload that either: give the model itself to the Python API."
 _REMEDIES = {
     "Lambda": "A Lambda layer is Python bytecode, which is never run: write it with layers or "
     "keras.ops, and a VAE's sampling as a layer class named Sampling.",
@@ -91,10 +92,14 @@ class _Screener:
         clean = {"class_name": kind, **origin}
         if kind in MODELS:
             clean["config"] = self._model(kind, config, name)
+            first = clean["config"]["layers"][0]["config"]
+            if kind == "Sequential" and first.get("batch_shape"):
+                clean["build_config"] = {"input_shape": first["batch_shape"]}
         else:
             clean["config"] = self._settings(kind, config, name)
-        if isinstance(entry.get("shared_object_id"), int) and not self._is_keras_2:
-            clean["shared_object_id"] = entry["shared_object_id"]
+        has_weights = kind in MODELS or any(key.endswith("_initializer") for key in config)
+        if "shared_object_id" in entry and has_weights and not self._is_keras_2:
+            self._refuse("a layer shared between nested models", name, _SHARED)
         if "inbound_nodes" in entry:
             calls = self._plain(entry["inbound_nodes"], name)
             if any(call["kwargs"].get("training") for call in calls):
@@ -106,6 +111,8 @@ class _Screener:
         """Where Keras is to find the class. A user's class may have a supported one's name."""
         kind, module = entry["class_name"], entry.get("module", "")
         package = "custom" if module is None else module.partition(".")[0]
+        if module == "" and "trainable" not in entry["config"]:  # An operation in an .h5 file.
+            module = next((key for key in OPERATIONS if kind in OPERATIONS[key]), "")
         if kind in OPERATIONS.get(module, ()):
             return {"module": module, "registered_name": kind}
         if kind == TAKE_MEAN and self.result.has_stand_ins:
@@ -192,7 +199,9 @@ class _Screener:
             return self._quantizer(value, tuple(ACTIVATION_QUANTIZERS), "activation", name)
         if str(value) not in ACTIVATIONS:
             self._refuse(f"the activation {_class_of(value)}", name)
-        return OLD_HARD_SIGMOID if value == "hard_sigmoid" and self._is_keras_2 else value
+        if value == "hard_sigmoid" and self._is_keras_2:
+            return {"class_name": "function", "module": "builtins", "config": OLD_HARD_SIGMOID}
+        return value
 
     def _quantizer(self, value: Any, supported: tuple[str, ...], role: str, name: str) -> Any:
         kind = _class_of(value)

@@ -12,6 +12,7 @@ from hls4ml_flow.importers.keras_file import Json
 TENSOR = "__keras_tensor__"
 MODELS = ("Functional", "Sequential")
 WRAPPED = ("layer", "backward_layer")
+_RECURRENT = ("LSTM", "GRU", "SimpleRNN", "Bidirectional")
 NUMPY_OPS, NN_OPS = "keras.src.ops.numpy", "keras.src.ops.nn"
 
 TENSORFLOW_OPS: dict[str, tuple[str, str, dict[str, str]]] = {
@@ -79,9 +80,7 @@ def _modern_settings(kind: str, config: Json) -> None:
         config["axis"] = config["axis"][0]
     if kind == "LeakyReLU" and "alpha" in config:
         config["negative_slope"] = config.pop("alpha")
-    if ("Transpose" in kind or "Depthwise" in kind or "Separable" in kind) and config.get(
-        "groups"
-    ) == 1:
+    if config.get("groups") == 1:  # Keras 2 wrote it for layers that have no such setting.
         del config["groups"]
     config |= {key: modernise(config[key]) for key in WRAPPED if config.get(key)}
 
@@ -127,7 +126,9 @@ def _modern_calls(layer: Json) -> Json:
         arguments = [_argument(item[:3]) for item in items]
         keywords = {key: _argument(value) for key, value in dict(*items[0][3:]).items()}
         keywords.pop("name", None)
-        calls.append({"args": [arguments if len(items) > 1 else arguments[0]], "kwargs": keywords})
+        if len(items) > 1 and layer["class_name"] in _RECURRENT:
+            keywords["initial_state"], arguments = arguments[1:], arguments[:1]
+        calls.append({"args": [arguments] if arguments[1:] else arguments, "kwargs": keywords})
     layer = layer | {"inbound_nodes": calls}
     is_operation = layer["class_name"] in {"TFOpLambda", "SlicingOpLambda"}
     return _operation(layer) if is_operation else layer
@@ -156,7 +157,7 @@ def _operation(layer: Json) -> Json:
         arguments.append(keywords.pop("slice_spec"))
     if "y" in keywords:
         arguments = [_constant(operand) for operand in (*arguments, keywords.pop("y"))]
-    call = {"args": arguments, "kwargs": {k: v for k, v in keywords.items() if v is not None}}
+    call = {"args": arguments, "kwargs": {k: v for k, v in keywords.items() if v}}
     config["name"] = layer["name"]
     return layer | {"module": module, "class_name": kind, "config": config, "inbound_nodes": [call]}
 

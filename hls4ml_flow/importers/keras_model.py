@@ -87,7 +87,7 @@ def _source(screened: Screened, what: str, load: Callable[[], Any]) -> Source:
         model = load()
     if model.count_params() > MAX_PARAMETERS:
         raise FlowError(f"{what} has over {MAX_PARAMETERS:,} parameters. Use a smaller model.")
-    tree = need("keras").tree
+    tree, run = need("keras").tree, _runnable(model)
 
     def add_layers(builder: GraphBuilder, tensors: Sequence[Tensor]) -> Outputs:
         builder.notes += screened.notes
@@ -98,11 +98,20 @@ def _source(screened: Screened, what: str, load: Callable[[], Any]) -> Source:
         arrays = [batch.astype(np.float32) for batch in batches]
         with quiet():
             given = arrays[0] if len(arrays) == 1 else tree.pack_sequence_as(model.input, arrays)
-            return floats(tree.flatten(model(given, training=False))[output])
+            return floats(tree.flatten(run(given, training=False))[output])
 
     return Source(
         what, inputs, add_layers, {"QKeras" if screened.qkeras_names else "Keras": forward}
     )
+
+
+def _runnable(model: Any) -> Any:
+    """On a CPU, TensorFlow runs a dilated transposed convolution only through its compiler."""
+    layers = [layer for layer in model._flatten_layers() if "DTranspose" in type(layer).__name__]
+    is_dilated = any(max(layer.dilation_rate) > 1 for layer in layers)
+    if is_dilated and need("keras").backend.backend() == "tensorflow":
+        return need("tensorflow").function(model, jit_compile=True, autograph=False)
+    return model
 
 
 def _inputs(screened: Screened, what: str) -> list[tuple[str, Shape]]:
@@ -137,8 +146,7 @@ def _build(screened: Screened) -> Any:
     old_hard_sigmoid.__name__ = OLD_HARD_SIGMOID
     known = {name: getattr(need("qkeras"), name) for name in screened.qkeras_names}
     known |= {TAKE_MEAN: TakeMean, OLD_HARD_SIGMOID: old_hard_sigmoid}
-    sharing_layers = need("keras.src.saving.serialization_lib").ObjectSharingScope()
-    with keras.saving.custom_object_scope(known), sharing_layers:
+    with keras.saving.custom_object_scope(known):
         return keras.saving.deserialize_keras_object(copy.deepcopy(screened.config))
 
 

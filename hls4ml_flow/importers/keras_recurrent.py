@@ -11,11 +11,8 @@ from hls4ml_flow.network.tensor import Tensor, concatenate, stack
 
 
 def _sequence_and_states(call: Call) -> tuple[Tensor, list[Tensor]]:
-    """Keras 2 lists the initial states after the sequence."""
-    x, *states = call.x if isinstance(call.x, Sequence) else call.args or [call.x]
-    given = call.kwargs.get("initial_state") or states
-    flat = [s for item in ([given] if isinstance(given, Tensor) else given) for s in _listed(item)]
-    return x, flat
+    given = call.args[1] if len(call.args) > 1 else call.kwargs.get("initial_state")
+    return call.x, _listed(given)
 
 
 def _listed(value: Any) -> list[Any]:

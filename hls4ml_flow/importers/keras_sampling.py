@@ -7,7 +7,7 @@ from hls4ml_flow.importers.keras_call import Call
 from hls4ml_flow.importers.keras_file import Json
 from hls4ml_flow.importers.keras_legacy import references, tensor
 from hls4ml_flow.importers.source import Options, choose_mean
-from hls4ml_flow.network.layers import activation
+from hls4ml_flow.importers.variational import deviation_from
 from hls4ml_flow.network.tensor import Tensor
 
 TAKE_MEAN = "TakeMean"
@@ -15,8 +15,6 @@ TAKE_MEAN = "TakeMean"
 
 _SAMPLER = re.compile("sampl(?:e|ing|er)|repar", re.IGNORECASE)
 _RESIZER = re.compile("(?:up|down|sub|re)_?sampl", re.IGNORECASE)
-_DEVIATION = re.compile("sigma|std|scale", re.IGNORECASE)
-_LOG_SCALES = {"log-variance": 0.5, "log-deviation": 1.0}
 
 
 def replace_custom_sampler(
@@ -32,14 +30,11 @@ def replace_custom_sampler(
         return None
     at = choose_mean(names, options, what)
     mean, spread = names[at], names[1 - at]
-    meaning = "log-variance"
-    if _DEVIATION.search(spread):
-        meaning = "log-deviation" if "log" in spread.lower() else "deviation"
     note = (
         f"The custom layer {entry['name']} ({kind}) is assumed to draw a Gaussian sample with the "
-        f"mean {mean} and the {meaning} {spread}. The hardware uses z = {mean}."
+        f"mean {mean} and the spread {spread}. The hardware uses z = {mean}."
     )
-    return _stand_in(entry, [[call[at], call[1 - at]] for call in calls], meaning), note
+    return _stand_in(entry, [[call[at], call[1 - at]] for call in calls], spread), note
 
 
 def replace_random_normal(entry: Json, layers: dict[str, Json]) -> tuple[Json, str] | None:
@@ -51,17 +46,14 @@ def replace_random_normal(entry: Json, layers: dict[str, Json]) -> tuple[Json, s
             is_standard = (settings.get("mean", 0), settings.get("stddev", 1)) == (0, 1)
             if source["class_name"] == "tf.random.normal" and is_standard:
                 note = f"The sample at {entry['name']} is replaced by its mean: z = {mean[0]}."
-                return _stand_in(entry, [[mean, deviation]], "deviation"), note
+                return _stand_in(entry, [[mean, deviation]], "std"), note
     return None
 
 
 def take_mean(call: Call) -> Tensor:
     mean, spread = call.args
-    if spread.shape != mean.shape:
-        spread = spread.broadcast_to(mean.shape)
-    if call.layer.spread in _LOG_SCALES:
-        spread = activation(call.builder, spread.then(_LOG_SCALES[call.layer.spread]), "exp")
-    call.builder.samples.append((mean[0], spread[0]))
+    deviation = deviation_from(call.builder, call.layer.spread, spread)
+    call.builder.samples.append((mean[0], deviation[0]))
     return mean
 
 
@@ -80,10 +72,10 @@ def _operand_orders(entry: Json, kind: str) -> list[list[Any]]:
     return [operands, operands[::-1]] if is_match else []
 
 
-def _stand_in(entry: Json, calls: list[list[Any]], meaning: str) -> Json:
+def _stand_in(entry: Json, calls: list[list[Any]], spread_name: str) -> Json:
     return {
         "class_name": TAKE_MEAN,
         "name": entry["name"],
-        "config": {"name": entry["name"], "spread": meaning},
+        "config": {"name": entry["name"], "spread": spread_name},
         "inbound_nodes": [{"args": [*map(tensor, call)], "kwargs": {}} for call in calls],
     }

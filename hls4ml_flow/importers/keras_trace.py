@@ -20,11 +20,20 @@ def trace(model: Any, builder: GraphBuilder, inputs: Sequence[Tensor]) -> Output
     results = _flatten(
         _run(Call(builder, model, model.name, ([x[None] for x in inputs],), {}, _run))
     )
-    names = [tensor._keras_history.operation.name for tensor in model.outputs]
+    keyed = isinstance(getattr(model, "_outputs_struct", None), dict)
+    names = sorted(model.output) if keyed else [*map(_origin, model.outputs)]
     return [
         (name, x if isinstance(x, Blocked) else x[0])
         for name, x in zip(names, results, strict=True)
     ]
+
+
+def _origin(tensor: Any) -> str:
+    """The name of the layer that computes it, or of that layer's model and the layer."""
+    operation, _, position = tensor._keras_history
+    if type(operation).__name__ != "Functional":
+        return str(operation.name)
+    return f"{operation.name}/{_origin(operation.outputs[position])}"
 
 
 def _flatten(structure: Any) -> list[Any]:
