@@ -39,11 +39,11 @@ def assert_scores(imported, rows, expected):
     np.testing.assert_allclose(scores(imported, rows), expected, rtol=1e-4)
 
 
-def variational(names):
+def variational(names, sampling=Sampling):
     """The model, its deterministic form, and its latent."""
     x, decoder = keras.Input((6,)), L.Dense(6)
     mean, log_variance = (L.Dense(2, name=name)(x) for name in names)
-    model = trained(keras.Model(x, [mean, decoder(Sampling()([mean, log_variance]))]))
+    model = trained(keras.Model(x, [mean, decoder(sampling()([mean, log_variance]))]))
     return model, keras.Model(x, decoder(mean)), keras.Model(x, [mean, log_variance])
 
 
@@ -112,6 +112,29 @@ def test_a_model_of_any_length_takes_the_window_that_is_given():
     model = trained(chain((None, 6), L.Conv1D(3, 3, padding="causal"), L.Dense(6)))
     windows = ROWS.reshape(-1, 5, 6)
     assert_scores(import_model(model, DATA, window=5), windows, error_of(model, windows))
+
+
+@pytest.mark.parametrize("form", ["unzipped", "exported"])
+def test_models_saved_as_folders_build(form, tmp_path, cli):
+    if form == "unzipped":
+        dense().save(tmp_path / "model", zipped=False)
+    else:
+        dense().export(tmp_path / "model", verbose=False)
+    np.save(rows := tmp_path / "rows.npy", np.random.default_rng(0).normal(size=(400, 6)))
+    status, printed = cli("build", tmp_path / "model", "--data", rows, "--out", tmp_path / "ip")
+    assert status == 0, printed
+    assert "36 multiplications" in printed
+
+
+def test_a_custom_layer_of_another_name_samples_only_if_the_user_says_so(tmp_path):
+    class Draw(Sampling):
+        pass
+
+    model, plain, _ = variational(["mu", "logvar"], Draw)
+    model.save(path := tmp_path / "vae.h5")
+    with pytest.raises(FlowError, match=r"Draw at draw.*--z-mean"):
+        import_model(path, DATA)
+    assert_scores(import_model(path, DATA, z_mean="mu"), ROWS, error_of(plain, ROWS))
 
 
 def test_half_precision_is_pointed_out(tmp_path):

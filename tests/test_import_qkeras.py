@@ -41,6 +41,8 @@ LAYERS = {
     "QSeparableConv2D": ((5, 4, 2), (3, 2), DEPTHWISE | {"pointwise_quantizer": BITS}),
 }
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated - use", "ignore:The structure of")
+
 
 def assert_exact(model, tmp_path):
     """On inputs coarse enough for QKeras's float32 sums to be exact, with many ties among them."""
@@ -51,7 +53,9 @@ def assert_exact(model, tmp_path):
     return layers
 
 
-@pytest.mark.parametrize("kind", sorted(set(SUPPORTED["QKeras layers"]) - {"QActivation"}))
+@pytest.mark.parametrize(
+    "kind", sorted(set(SUPPORTED["QKeras layers"]) - {"QActivation", "QBatchNormalization"})
+)
 def test_layers(kind, tmp_path):
     shape, arguments, settings = LAYERS[kind]
     layer = getattr(Q, kind)(*arguments, **settings)
@@ -94,6 +98,12 @@ def test_weight_quantizers(quantizer, tmp_path):
 def test_activation_quantizers(quantizer, tmp_path):
     layers = Q.QActivation(BITS), Q.QDense(5, activation=quantizer, **BOTH), Q.QDense(6, **BOTH)
     assert_exact(chain((6,), *layers), tmp_path)
+
+
+@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+def test_quantized_batch_normalization(suffix, tmp_path):
+    layers = Q.QDense(5, activation="quantized_relu(6,2)", **BOTH), Q.QBatchNormalization()
+    assert_reloads(trained(chain((6,), *layers)), tmp_path / f"q{suffix}")
 
 
 def test_weights_that_are_no_binary_fractions_are_pointed_out(tmp_path):

@@ -39,12 +39,19 @@ _MUST_BE_OFF = {
 }
 _DETERMINISTIC = "Call the layer without training=True."
 _SHARED = "Keras cannot reload that either: give the model itself to the Python API."
+_MAY_SAMPLE = (
+    "If a custom layer draws a VAE's sample, name its mean with --z-mean. Otherwise write it with "
+    "the layers in docs/keras.md."
+)
 _REMEDIES = {
     "Lambda": "A Lambda layer is Python bytecode, which is never run: write it with layers or "
     "keras.ops, and a VAE's sampling as a layer class named Sampling.",
     "Masking": "Leave Masking out: the hardware scores only full windows.",
     "LayerNormalization": "Use BatchNormalization, which folds into the weights.",
-    "QBatchNormalization": "Use QDenseBatchnorm, QConv2DBatchnorm or BatchNormalization.",
+    **dict.fromkeys(
+        ("QLSTM", "QGRU", "QSimpleRNN", "QBidirectional"),
+        "Use Keras's own recurrent layers, whose precision is then searched for.",
+    ),
     "RNN": "Use the LSTM, GRU or SimpleRNN layer in place of its cell.",
 }
 
@@ -56,7 +63,8 @@ class Screened:
     unsupported: set[Unsupported] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     qkeras_names: set[str] = field(default_factory=set)
-    has_stand_ins: bool = False
+    is_changed: bool = False
+    """Whether Keras computes something else from it than from the original."""
 
 
 def screen(entry: Json, options: Options, what: str, *, is_keras_2: bool = False) -> Screened:
@@ -87,7 +95,10 @@ class _Screener:
         name = str(entry.get("name") or config.get("name", kind))
         origin = self._origin(entry)
         if origin is None:
-            self._refuse(kind, name, _REMEDIES.get(kind, USE_SUPPORTED_LAYERS))
+            takes_two = len([*references(entry.get("inbound_nodes"))]) == 2
+            is_custom = not str(entry.get("module")).startswith(("keras", "qkeras"))
+            remedy = _MAY_SAMPLE if takes_two and is_custom else USE_SUPPORTED_LAYERS
+            self._refuse(kind, name, _REMEDIES.get(kind, remedy))
             return entry
         clean = {"class_name": kind, **origin}
         if kind in MODELS:
@@ -115,7 +126,7 @@ class _Screener:
             module = next((key for key in OPERATIONS if kind in OPERATIONS[key]), "")
         if kind in OPERATIONS.get(module, ()):
             return {"module": module, "registered_name": kind}
-        if kind == TAKE_MEAN and self.result.has_stand_ins:
+        if kind == TAKE_MEAN and self.result.is_changed:
             return {"module": None, "registered_name": kind}
         if kind in QKERAS_LAYERS and package in {"", "qkeras"}:
             self.result.qkeras_names.add(kind)
@@ -152,7 +163,7 @@ class _Screener:
             found = replace_custom_sampler(entry, layers, self._options, self._what)
         if found is None:
             return entry
-        self.result.has_stand_ins = True
+        self.result.is_changed = True
         self.result.notes.append(found[1])
         return found[0]
 
@@ -181,7 +192,7 @@ class _Screener:
             policy = policy["config"].get("mode") or policy["config"]["name"]
         if policy in {"float16", "bfloat16", "mixed_float16", "mixed_bfloat16"}:
             note = f"{self._what} computes in {policy}. It is read and checked in float32."
-            self.result.has_stand_ins = True
+            self.result.is_changed = True
             self.result.notes += [] if note in self.result.notes else [note]
         elif policy not in {None, "float32", "float64"}:
             self._refuse(f"{kind} in {policy}", name, "Save the model in float32.")
@@ -210,7 +221,7 @@ class _Screener:
             return value
         self.result.qkeras_names.add(kind)
         if isinstance(value, str):
-            return value
+            return value.removeprefix("qkeras>")
         config = self._plain(value["config"], name)
         return {"class_name": kind, "module": None, "registered_name": kind, "config": config}
 
@@ -233,4 +244,5 @@ class _Screener:
 
 def _class_of(value: Any) -> str:
     """Of an object's entry, or of QKeras's text form, such as `quantized_bits(8,0)`."""
-    return str(value["class_name"] if isinstance(value, dict) else value).partition("(")[0]
+    name = str(value["class_name"] if isinstance(value, dict) else value)
+    return name.partition("(")[0].removeprefix("qkeras>")

@@ -4,7 +4,9 @@ import io
 import json
 import math
 import zipfile
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +36,27 @@ class SavedKeras:
 
 def open_keras(path: Path) -> SavedKeras:
     """The content decides, because TensorFlow before 2.12 wrote HDF5 under the name `.keras`."""
-    check_size(path.stat().st_size, path)
-    return _open_hdf5(path) if h5py.is_hdf5(path) else _open_archive(path)
+    if path.is_dir():
+        check_files(path, [path / name for name in _MEMBERS])
+        return _from_members(path, {file.name: file.read_bytes for file in path.iterdir()})
+    _check_size(path.stat().st_size, path)
+    if h5py.is_hdf5(path):
+        return _open_hdf5(path)
+    with zipfile.ZipFile(path) as archive:
+        _check_size(sum(member.file_size for member in archive.infolist()), path)
+        members = {name: partial(_unpack, archive, name) for name in archive.namelist()}
+        return _from_members(path, members)
 
 
-def check_size(size: int, path: Path) -> None:
+def check_files(folder: Path, files: Sequence[Path]) -> None:
+    """Those of a model that is saved as a folder."""
+    for file in files:
+        if not file.resolve().is_relative_to(folder.resolve()):
+            raise FlowError(f"{file} is a link that leaves the model's folder. Copy it there.")
+    _check_size(sum(file.stat().st_size for file in files if file.exists()), folder)
+
+
+def _check_size(size: int, path: Path) -> None:
     if size > MAX_BYTES:
         raise FlowError(
             f"{path} unpacks to more than {MAX_BYTES >> 20} MiB. Use a smaller model, or save it "
@@ -46,12 +64,10 @@ def check_size(size: int, path: Path) -> None:
         )
 
 
-def _open_archive(path: Path) -> SavedKeras:
-    with zipfile.ZipFile(path) as archive:
-        check_size(sum(member.file_size for member in archive.infolist()), path)
-        if missing := sorted(set(_MEMBERS) - set(archive.namelist())):
-            raise FlowError(f"{path} holds no {' and no '.join(missing)}. {_SAVE_WHOLE}")
-        metadata, config, weights = (_unpack(archive, name) for name in _MEMBERS)
+def _from_members(path: Path, members: Mapping[str, Callable[[], bytes]]) -> SavedKeras:
+    if missing := [name for name in _MEMBERS if name not in members]:
+        raise FlowError(f"{path} holds no {' and no '.join(missing)}. {_SAVE_WHOLE}")
+    metadata, config, weights = (members[name]() for name in _MEMBERS)
     with h5py.File(io.BytesIO(weights)) as file:
         _check_contained(file, path)
     return SavedKeras(json.loads(config), _is_keras_2(json.loads(metadata)), weights_file=weights)
@@ -105,4 +121,4 @@ def _check_contained(file: h5py.File, path: Path) -> None:
                 f"{path} is not opened, because {name!r} in it needs an HDF5 plugin. {_SAVE_WHOLE}"
             )
         size += math.prod(item.shape or ()) * item.dtype.itemsize
-    check_size(size, path)
+    _check_size(size, path)

@@ -7,13 +7,18 @@ import numpy as np
 
 from hls4ml_flow.importers.keras_call import ACTIVATIONS, OLD_HARD_SIGMOID, Call, Handler
 from hls4ml_flow.importers.keras_operations import OPERATIONS, as_tensor, relu
-from hls4ml_flow.importers.keras_quantizers import ACTIVATION_QUANTIZERS, WEIGHT_QUANTIZERS
+from hls4ml_flow.importers.keras_quantizers import (
+    ACTIVATION_QUANTIZERS,
+    WEIGHT_QUANTIZERS,
+    quantized,
+)
 from hls4ml_flow.importers.keras_recurrent import SEQUENCE_LAYERS
 from hls4ml_flow.importers.keras_runtime import floats, need
 from hls4ml_flow.importers.keras_spatial import SPATIAL_LAYERS
 from hls4ml_flow.network.graph import Operator
 from hls4ml_flow.network.layers import activation, batch_norm, combine, dense, parametric_relu
 from hls4ml_flow.network.tensor import Tensor, concatenate
+from hls4ml_flow.records import Floats
 
 
 def _dense(call: Call) -> Tensor:
@@ -29,6 +34,20 @@ def _batch_normalization(call: Call) -> Tensor:
     statistics = floats(layer.moving_mean), floats(layer.moving_variance)
     x = batch_norm(call.x.moveaxis(layer.axis, -1), gamma, beta, *statistics, layer.epsilon)
     return x.moveaxis(-1, layer.axis)
+
+
+def _quantized_batch_normalization(call: Call) -> Tensor:
+    layer = call.layer
+
+    def applied(role: str, values: Any) -> Floats:
+        return quantized(call.quantizer(role), values)
+
+    gain = applied("gamma", layer.gamma) if layer.scale else 1.0
+    gain = gain / np.sqrt(applied("variance", layer.moving_variance) + layer.epsilon)
+    gain = applied("inverse", gain.astype(np.float32)) if call.quantizer("inverse") else gain
+    offset = applied("beta", layer.beta) if layer.center else 0.0
+    offset = offset - applied("mean", layer.moving_mean) * gain
+    return call.x.moveaxis(layer.axis, -1).then(gain, offset).moveaxis(-1, layer.axis)
 
 
 def _normalization(call: Call) -> Tensor:
@@ -111,6 +130,7 @@ QKERAS_LAYERS: dict[str, Handler] = {
             "SeparableConv2D",
         )
     },
+    "QBatchNormalization": _quantized_batch_normalization,
     "QDenseBatchnorm": LAYERS["Dense"],
     "QConv2DBatchnorm": LAYERS["Conv2D"],
 }

@@ -43,6 +43,7 @@ def modernise(entry: Json) -> Json:
     if isinstance(config, list):  # Before Keras 2.2.3, a Sequential model was its list of layers.
         config = {"layers": config}
     kind = "Functional" if kind == "Model" and "input_layers" in config else kind
+    kind = kind.removeprefix("qkeras>")
     entry, config = entry | {"class_name": kind}, dict(config)
     if kind == "Sequential":
         config["layers"] = _with_input(entry, config)

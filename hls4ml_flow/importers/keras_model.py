@@ -30,9 +30,11 @@ from hls4ml_flow.network.builder import GraphBuilder
 from hls4ml_flow.network.tensor import Tensor
 from hls4ml_flow.records import Floats
 
+_GIVE_HALVES = "Give its encoder as the model and its decoder as the decoder"
+
 
 def read_keras(path: Path, options: Options) -> Source:
-    """A `.keras` or `.h5` file."""
+    """A `.keras` or `.h5` file, or the folder of an unzipped `.keras` file."""
     return read_saved(open_keras(path), options, str(path))
 
 
@@ -44,9 +46,11 @@ def read_saved(saved: SavedKeras, options: Options, what: str) -> Source:
 def read_keras_model(original: Any, options: Options) -> Source:
     """A live model of Keras 3, or of Keras 2 from the package tf_keras."""
     what = f"The model {original.name}"
-    if not original.built:
+    if not original.built and not any(layer.built for layer in original.layers):
         raise FlowError(f"{what} has no weights yet. Train it, or call it on some rows first.")
     if any(base.__module__.startswith("tf_keras.") for base in type(original).__mro__):
+        if not original.inputs:
+            raise FlowError(f"{what} is subclassed. {_GIVE_HALVES}.")
         with tempfile.TemporaryDirectory() as folder, quiet():
             original.save(path := Path(folder, "model.h5"), include_optimizer=False)
             return read_saved(open_keras(path), options, what)
@@ -54,12 +58,12 @@ def read_keras_model(original: Any, options: Options) -> Source:
         model = original if type(original).__name__ in MODELS else _recorded(original, what)
         screened = screen(need("keras").saving.serialize_keras_object(model), options, what)
 
-    def with_stand_ins() -> Any:
+    def changed() -> Any:
         rebuilt = _build(screened)
         _assign(rebuilt, rebuilt.weights, [floats(variable) for variable in model.weights])
         return rebuilt
 
-    return _source(screened, what, with_stand_ins if screened.has_stand_ins else lambda: model)
+    return _source(screened, what, changed if screened.is_changed else lambda: model)
 
 
 def _recorded(model: Any, what: str) -> Any:
@@ -73,8 +77,7 @@ def _recorded(model: Any, what: str) -> Any:
     except Exception as error:  # The user's own code.
         raise FlowError(
             f"{what} is subclassed, and its call method cannot be followed ({first_line(error)}). "
-            "Give its encoder as the model and its decoder as the decoder, or use only layers and "
-            "keras.ops on one input in that method."
+            f"{_GIVE_HALVES}, or use only layers and keras.ops on one input in that method."
         ) from error
 
 

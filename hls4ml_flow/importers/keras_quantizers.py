@@ -80,6 +80,7 @@ def _relu(builder: GraphBuilder, x: Tensor, quantizer: Any) -> Tensor:
     if not slope:
         return above
     below = quantize(builder, x.then(-slope), step, 0, int(slope * 2**bits))
+    below = quantize(builder, below, step, 0, (2 << bits) - 1)  # Stores it exactly, on one grid.
     return combine(builder, f"{builder.label(x)}_leaky", above, "subtract", below)
 
 

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.keras_file import SavedKeras, check_size
-from hls4ml_flow.importers.keras_model import read_saved
+from hls4ml_flow.importers.keras_file import SavedKeras, check_files
+from hls4ml_flow.importers.keras_model import read_keras, read_saved
 from hls4ml_flow.importers.keras_runtime import need, quiet
 from hls4ml_flow.importers.onnx_graph import read_onnx
 from hls4ml_flow.importers.source import Options, Source, Unsupported, refusal
@@ -39,9 +39,13 @@ _ARITHMETIC = """
 
 
 def read_saved_model(path: Path, options: Options) -> Source:
-    """Takes the folder, or its `saved_model.pb`."""
+    """Takes the folder, or its `saved_model.pb`. A folder may also be an unzipped `.keras`."""
     folder = path if path.is_dir() else path.parent
-    _check_files(path, folder)
+    if (path / "config.json").exists() and not (path / _GRAPH).exists():
+        return read_keras(path, options)
+    if path not in {folder, folder / _GRAPH} or not (folder / _GRAPH).is_file():
+        raise FlowError(f"{path} is not a SavedModel, a folder with {_GRAPH}. {_SAVE_AS_KERAS}")
+    check_files(folder, [folder / _GRAPH, folder / _METADATA, *(folder / _VARIABLES).rglob("*")])
     with quiet():
         saved_model = _serving_part(folder)
         unknown = _unknown_operations(saved_model)
@@ -60,16 +64,6 @@ def read_saved_model(path: Path, options: Options) -> Source:
             serve = _Signature(saved_model, folder)
             source = read_onnx(serve.to_onnx(), str(folder))
     return replace(source, references={**source.references, "TensorFlow": serve.forward})
-
-
-def _check_files(path: Path, folder: Path) -> None:
-    if path not in {folder, folder / _GRAPH} or not (folder / _GRAPH).is_file():
-        raise FlowError(f"{path} is not a SavedModel, a folder with {_GRAPH}. {_SAVE_AS_KERAS}")
-    files = [folder / _GRAPH, folder / _METADATA, *(folder / _VARIABLES).rglob("*")]
-    for file in files:
-        if not file.resolve().is_relative_to(folder.resolve()):
-            raise FlowError(f"{file} is a link that leaves the model's folder. Copy it there.")
-    check_size(sum(file.stat().st_size for file in files if file.exists()), folder)
 
 
 def _serving_part(folder: Path) -> Any:
