@@ -1,4 +1,4 @@
-import os
+import itertools
 import re
 import subprocess
 import sys
@@ -13,8 +13,9 @@ from onnx import helper, numpy_helper
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers import onnx_operators
+from hls4ml_flow.importers import keras_layers, onnx_operators
 from hls4ml_flow.importers.model import import_model
+from hls4ml_flow.importers.onnx_graph import SUPPORTED
 from hls4ml_flow.network.graph import Combine, Dense
 from hls4ml_flow.network.rewrite import identifiers
 
@@ -30,10 +31,11 @@ class Sketch:
     def __init__(self, folder, shape=("batch", FEATURES), dtype=np.float32):
         self.path, self.shape, self.dtype = folder / "model.onnx", shape, dtype
         self.nodes, self.weights, self.random = [], [], np.random.default_rng(1)
+        self.numbers = itertools.count()
 
     def __call__(self, operator, *inputs, out=None, **attributes):
         names = [value if isinstance(value, str) else self.weight(value) for value in inputs]
-        out = out or f"t{len(self.nodes)}"
+        out = out or f"t{next(self.numbers)}"
         self.nodes.append(helper.make_node(operator, names, [out], **attributes))
         return out
 
@@ -286,10 +288,8 @@ def test_onnx_needs_no_pytorch():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
 
 
-def test_a_published_pytorch_export():
-    if "HLS4ML_FLOW_SHARED" not in os.environ:
-        pytest.skip("HLS4ML_FLOW_SHARED does not name the folder of third-party models")
-    path = Path(os.environ["HLS4ML_FLOW_SHARED"], "models", "edge_dense_ae.onnx")
+def test_a_published_pytorch_export(shared):
+    path = shared / "models" / "edge_dense_ae.onnx"
     rows = np.random.default_rng(0).normal(size=(20, 10))
     imported = load(path, rows)
     expected = [mean_squared_error(path, row[None])[0] for row in rows]
@@ -297,7 +297,11 @@ def test_a_published_pytorch_export():
     assert shapes(imported) == [(10, 6), (6, 3), (3, 6), (6, 10)]
 
 
-def test_the_manual_lists_exactly_the_supported_operators():
+def test_the_manual_lists_exactly_what_is_supported():
     manual = (Path(__file__).parents[1] / "docs" / "models.md").read_text("utf-8")
-    table = manual.partition("## Operators")[2].split("\n\n")[1]
-    assert set(re.findall(r"`(\w+)`", table)) == set(onnx_operators.OPERATORS)
+    table = manual.partition("## What is supported")[2].split("\n\n")[2]
+    _, _, onnx_column, keras_column, _ = zip(
+        *(r.split("|") for r in table.splitlines()), strict=True
+    )
+    listed = [set(re.findall(r"`(\w+)`", "".join(cells))) for cells in (onnx_column, keras_column)]
+    assert listed == [SUPPORTED, set().union(*keras_layers.SUPPORTED.values())]

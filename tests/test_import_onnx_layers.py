@@ -50,6 +50,49 @@ def test_recurrent_forms(tmp_path, operator, gates, options):
     assert_same_sequences(sketch, sketch("Transpose", x, perm=[2, 0, 1, 3]), 16)
 
 
+def recurrent_loop(sketch, activation):
+    """As tf2onnx writes a SimpleRNN: a counter, a state, and the steps of an outer tensor."""
+
+    def declared(*names):
+        kinds = {"n": np.int64(0), "c": np.True_, "h": np.float32(0)}
+        types = (onnx.helper.np_dtype_to_tensor_dtype(kinds[name[0]].dtype) for name in names)
+        shapes = (None if name[0] == "h" else [] for name in names)
+        return list(map(onnx.helper.make_tensor_value_info, names, types, shapes))
+
+    steps = sketch("Transpose", sketch("Mul", "x", 0.5), perm=[1, 0, 2])
+    start = len(sketch.nodes)
+    item = sketch.dense(sketch("Gather", steps, "n1"), 3, 2)
+    sketch(activation, sketch("Add", item, sketch("MatMul", "h1", sketch.normal(2, 2))), out="h2")
+    sketch("Identity", "h2", out="h3")
+    sketch("Less", sketch("Add", "n1", 1, out="n2"), 8, out="c2")
+    inputs, outputs = declared("n0", "c1", "n1", "h1"), declared("c2", "n2", "h2", "h3")
+    body = onnx.helper.make_graph(sketch.nodes[start:], "body", inputs, outputs)
+    del sketch.nodes[start:]
+    initial = [sketch.weight(value) for value in (100, True, 0, np.full((1, 2), 0.5))]
+    sketch.nodes.append(onnx.helper.make_node("Loop", initial, ["n", "last", "all"], body=body))
+    return sketch("Add", sketch("Transpose", "all", perm=[1, 0, 2]), "last")
+
+
+def test_a_loop_stays_a_loop(tmp_path):
+    sketch = Sketch(tmp_path, (1, 8, 3))
+    imported = load(
+        sketch.save(sketch("MatMul", recurrent_loop(sketch, "Tanh"), sketch.normal(2, 3))),
+        SEQUENCES[0],
+    )
+    expected = mean_squared_error(sketch.path, SEQUENCES[:1]).mean()
+    rows = (SEQUENCES[0] - imported.mean) / imported.scale
+    score, _ = imported.network.scores(imported.network.run(rows.reshape(1, -1)))
+    np.testing.assert_allclose(score, expected, rtol=1e-5)
+    assert [len(node.items) for node in imported.network.nodes if node.kind == "loop"] == [8]
+
+
+def test_what_is_unsupported_inside_a_loop_is_named(tmp_path):
+    sketch = Sketch(tmp_path, (1, 8, 3))
+    path = sketch.save(sketch("MatMul", recurrent_loop(sketch, "Sin"), sketch.normal(2, 3)))
+    with pytest.raises(FlowError, match="unsupported pieces: Sin at"):
+        load(path, SEQUENCES[0])
+
+
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 @pytest.mark.parametrize("step", [0.25, 0.3])
 @pytest.mark.parametrize(("low", "high"), [(-8, 7), (-7, 7), (0, 14), (-3, 12), (-4, 11), (2, 6)])

@@ -224,6 +224,14 @@ def test_the_first_layer_tells_rows_from_features_in_a_square_input(path, channe
     assert_same_residual(imported, module, (3, 3), channels_first=channels_first)
 
 
+def test_a_layer_applied_step_by_step_keeps_one_set_of_weights(path):
+    layer = nn.Sequential(nn.Linear(3, 3), nn.Tanh())
+    module = Apply(lambda x, f: torch.stack([f(row) for row in x.unbind(1)], 1), layer)
+    imported = load(export(module, [ROWS_FIRST], path), ROWS)
+    assert_same_residual(imported, module, ROWS_FIRST)
+    assert [node.kind for node in imported.network.nodes] == ["dense", "activation", "combine"]
+
+
 def test_a_row_may_hold_a_whole_input(path):
     module, rows = conv_then(nn.ReLU()), ROWS[:56].reshape(7, 24)
     imported = load(export(module, [CHANNELS_FIRST], path), rows)

@@ -31,18 +31,43 @@ def load_onnx(path: Path) -> onnx.ModelProto:
     if not (model.graph.node and model.opset_import):
         raise ValueError("it has no complete graph")
     parameters = sum(math.prod(map(abs, tensor.dims)) for tensor in _tensors(model))
-    if parameters > MAX_PARAMETERS or len(model.graph.node) > MAX_NODES:
+    if parameters > MAX_PARAMETERS or len(list(_with_inner(model.graph.node))) > MAX_NODES:
         raise too_large
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
     for tensor in filter(uses_external_data, _tensors(model)):
         _load_external(tensor, path)
+    if any(node.op_type == "Erfc" for node in model.graph.node):
+        nodes = [new for node in model.graph.node for new in _without_erfc(node)]
+        del model.graph.node[:]
+        model.graph.node.extend(nodes)
     return model
+
+
+def _without_erfc(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+    """tf2onnx leaves this operator in a GELU, though ONNX has none of the name."""
+    if node.op_type != "Erfc":
+        return [node]
+    one, erf = (f"{node.output[0]}/{name}" for name in ("one", "erf"))
+    return [
+        onnx.helper.make_node("Constant", [], [one], value_float=1.0),
+        onnx.helper.make_node("Erf", node.input, [erf], node.name),
+        onnx.helper.make_node("Sub", [one, erf], node.output),
+    ]
+
+
+def _with_inner(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """The nodes, and those in their loops."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from _with_inner(attribute.g.node)
 
 
 def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     yield from model.graph.initializer
-    for node in model.graph.node:
+    for node in _with_inner(model.graph.node):
+        yield from (tensor for attribute in node.attribute for tensor in attribute.g.initializer)
         yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
 
 
@@ -69,6 +94,7 @@ def onnx_session(
     `substitutes` stand in, by first output, for nodes that are random or that the runtime lacks.
     """
     part = _part(model, output, substitutes)
+    onnxruntime.set_default_logger_severity(_SILENT)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _SILENT
     options.intra_op_num_threads = 1
@@ -90,7 +116,7 @@ def _part(
     every = [new for node in model.graph.node for new in substitutes.get(node.output[0], [node])]
     for node in reversed(every):
         if not needed.isdisjoint(node.output):
-            needed.update(filter(None, node.input))
+            needed.update(name for inner in _with_inner([node]) for name in inner.input if name)
             nodes.append(node)
     weights = [tensor for tensor in model.graph.initializer if tensor.name in needed]
     needed -= {tensor.name for tensor in weights}

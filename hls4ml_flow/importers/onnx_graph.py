@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers import onnx_operators, onnx_patterns, onnx_quantizers
+from hls4ml_flow.importers import onnx_loop, onnx_operators, onnx_patterns, onnx_quantizers
 from hls4ml_flow.importers.onnx_call import (
     ACROSS_THE_BATCH,
     FLOAT_TYPES,
@@ -35,12 +35,13 @@ from hls4ml_flow.network.builder import GraphBuilder
 from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError
 from hls4ml_flow.records import Floats
 
+SUPPORTED = {*onnx_operators.OPERATORS, *RANDOM_OPERATORS, "Loop"}
 _DOMAINS = {"", "ai.onnx", "ai.onnx.ml"}
 _REMEDIES = {
     f"^Random|^Bernoulli|{NOT_A_SAMPLE}": "Export a variational model with z = mean.",
     TRAINING_MODE: "Export the model in evaluation mode.",
     ACROSS_THE_BATCH: "Put the batch on the first axis, as batch_first=True does.",
-    "^(Loop|Scan|If)$": "Give the Keras file itself, or export the model without control flow.",
+    r"^(Loop|Scan|If)\b": "Give the Keras file itself, or export the model without control flow.",
     "^(QLinear|DynamicQuantize)|Integer$": "Quantize the model statically, in the QDQ format.",
     "^(Layer|Instance|Group)Normalization": "Train with batch normalisation in its place.",
     "": USE_SUPPORTED_LAYERS,
@@ -107,14 +108,7 @@ class _Reader:
             batch = x.broadcast_to((self._batch, *x.shape))
             walk.values[info.name] = x if axis is None else batch.moveaxis(0, axis)
         earlier = len(builder.samples)
-        for node in graph.node:
-            result = _convert(Call(node, [values[name] for name in node.input], walk))
-            results = result if isinstance(result, list) else [result]
-            further = _blocked(f"{node.op_type}'s further outputs", node.name)
-            for at, name in enumerate(node.output):
-                spare = result if isinstance(result, Blocked) else further
-                walk.values[name] = results[at] if at < len(results) else spare
-            values[""] = None
+        _follow(graph.node, walk)
         builder.samples[earlier:] = [
             (self._example(mean)[0], deviation and self._example(deviation)[0])
             for mean, deviation in builder.samples[earlier:]
@@ -169,14 +163,24 @@ def _blocked(piece: str, where: str) -> Blocked:
     return Blocked(frozenset({Unsupported(piece, where, remedy)}))
 
 
+def _follow(nodes: Sequence[onnx.NodeProto], walk: Walk) -> None:
+    for node in nodes:
+        result = _convert(Call(node, [walk.values[name] for name in node.input], walk))
+        results = result if isinstance(result, list) else [result]
+        for at, name in enumerate(node.output):
+            if at >= len(results):
+                further = _blocked(f"{node.op_type}'s further outputs", node.name)
+                results.append(result if isinstance(result, Blocked) else further)
+            if name:
+                walk.values[name] = results[at]
+
+
 def _convert(call: Call) -> Any:
     node, operator = call.node, call.node.op_type
     is_constant = not any(isinstance(value, Tensor | Blocked | Noise) for value in call.inputs)
     is_qonnx = operator in onnx_quantizers.QONNX_OPERATORS
     is_known = node.domain in (onnx_quantizers.QONNX_DOMAINS if is_qonnx else _DOMAINS) and (
-        operator in onnx_operators.OPERATORS
-        or operator in RANDOM_OPERATORS
-        or (is_constant and operator in onnx_operators.CONSTANT_OPERATORS)
+        operator in SUPPORTED or (is_constant and operator in onnx_operators.CONSTANT_OPERATORS)
     )
     blocked = blocked_by(call.inputs)
     # Arithmetic on the shape of a blocked tensor is not at fault itself.
@@ -189,6 +193,8 @@ def _convert(call: Call) -> Any:
             return onnx_patterns.draw(call)
         if any(isinstance(value, Noise) for value in call.inputs):
             return onnx_patterns.use_noise(call)
+        if operator == "Loop":
+            return onnx_loop.loop(call, _follow)
         onnx_operators.check_growth(call)
         if is_constant and operator not in onnx_quantizers.ON_WEIGHTS_TOO:
             return call.evaluate(call.inputs)

@@ -156,7 +156,8 @@ def _move(call: Call) -> list[Tensor]:
 
 
 def _concatenate(call: Call) -> Tensor:
-    return concatenate([call.tensor(at) for at in range(len(call.inputs))], call.attribute("axis"))
+    x = concatenate([call.tensor(at) for at in range(len(call.inputs))], call.attribute("axis"))
+    return layers.share_weights(call.builder, x)
 
 
 def _pad(call: Call) -> Tensor:
@@ -245,6 +246,6 @@ SHAPE_OPERATORS = {"Constant", "ConstantOfShape", "Range", "ReduceProd", "Equal"
 CONSTANT_OPERATORS = {
     *SHAPE_OPERATORS,
     *("Where", "Abs", "Reciprocal", "ReduceL2", "Log", "Ceil", "Round", "Less", "Greater", "Not"),
-    *("Sin", "Cos"),
+    *("And", "Or", "Sin", "Cos"),
 }
 """What else may act on weights and shapes. These are worked out on import."""

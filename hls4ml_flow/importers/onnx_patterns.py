@@ -14,18 +14,8 @@ from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError
 RANDOM_OPERATORS = ("RandomNormal", "RandomNormalLike")
 NOT_A_SAMPLE = "on noise that is not scaled and added to a mean"
 _PRODUCTS = ("silu", "gelu", "gelu_tanh", "mish", "hard_silu")
-_ELEMENT_WISE = {
-    "Add",
-    "Sub",
-    "Mul",
-    "Div",
-    "Pow",
-    "Erf",
-    "Tanh",
-    "Sigmoid",
-    "Softplus",
-    "HardSigmoid",
-}
+_ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Neg", "Pow"}
+_ELEMENT_WISE = {*_ARITHMETIC, "Erf", "Tanh", "Sigmoid", "Softplus", "HardSigmoid"}
 _MAX_NODES = 12
 _PROBE = np.linspace(-6, 6, 49)
 

@@ -1,6 +1,7 @@
 """Dense and element-wise layers. Here and in the other layer modules, channels come last."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +14,8 @@ from hls4ml_flow.network.builder import (
     is_binary,
 )
 from hls4ml_flow.network.functions import FUNCTIONS
-from hls4ml_flow.network.graph import OPERATORS, ZERO, Activation, Combine, Operator
-from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError, broadcast, distinct
+from hls4ml_flow.network.graph import OPERATORS, ZERO, Activation, Combine, Dense, Gather, Operator
+from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError, broadcast, concatenate, distinct
 from hls4ml_flow.records import Floats
 
 
@@ -70,6 +71,41 @@ def fold_input(
         return patches, folded, np.tile(offsets[0] @ weights, (len(offsets), 1))
     patches = builder.settle(patches)
     return patches, weights, patches.offset @ weights
+
+
+def share_weights(builder: GraphBuilder, x: Tensor) -> Tensor:
+    """If `x` joins the results of one layer that was applied step by step, make that one node."""
+    nodes: list[Any] = [builder.nodes.get(key) for key, _ in builder.parts(x)]
+    if len(nodes) < 2 or not all(_is_same_layer(node, nodes[0]) for node in nodes):
+        return x
+    first = nodes[0]
+    if isinstance(first, Activation):
+        sums = concatenate([builder.tensor(node.source) for node in nodes], 0)
+        if (shared := share_weights(builder, sums)) is sums:
+            return x
+        merged = activation(builder, shared, first.function, first.parameters)
+    else:
+        fields = {name: getattr(first, name) for name in ("weights", "bias", "grid", "exact")}
+        patches = concatenate([_patches(builder, node) for node in nodes], 0)
+        merged = builder.add_dense(builder.labels[first.name], patches, **fields).reshape(-1)
+    before = np.concatenate([builder.tensor(node.name).addresses for node in nodes])
+    moved = merged.addresses[np.searchsorted(before, x.addresses)]
+    return Tensor(np.where(x.addresses == ZERO, ZERO, moved), x.gain, x.offset)
+
+
+def _is_same_layer(node: Any, other: Any) -> bool:
+    if not isinstance(node, Dense | Activation) or type(node) is not type(other):
+        return False
+    settings = (field for field, _ in node if field not in {"name", "source", "patches"})
+    return all(np.array_equal(getattr(node, field), getattr(other, field)) for field in settings)
+
+
+def _patches(builder: GraphBuilder, node: Dense) -> Tensor:
+    source, gather = builder.tensor(node.source), builder.nodes.get(node.source)
+    if isinstance(gather, Gather):
+        source = concatenate([builder.tensor(key) for key in gather.reads()], 0)
+        source = source.pad([(0, 1)])[gather.positions]
+    return source[None] if node.patches is None else source.pad([(0, 1)])[node.patches]
 
 
 def activation(

@@ -4,7 +4,7 @@ Each returns the outputs of all steps, and then its final states. A cell's nodes
 engine, which fuses a Dense, an Activation and a Combine that follow from each other.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +12,18 @@ import numpy as np
 
 from hls4ml_flow.network.builder import GraphBuilder
 from hls4ml_flow.network.functions import FUNCTIONS
-from hls4ml_flow.network.graph import Activation, Combine, Dense, Gather, Loop, Operator, State
+from hls4ml_flow.network.graph import (
+    INPUT,
+    Activation,
+    Combine,
+    Dense,
+    Gather,
+    Loop,
+    Operator,
+    State,
+)
 from hls4ml_flow.network.layers import fold_input
+from hls4ml_flow.network.rewrite import needed, renamed
 from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError, check_size
 from hls4ml_flow.records import Floats
 
@@ -100,12 +110,38 @@ class _Cell:
     def combine(self, role: str, operand: str, operator: Operator, source: str) -> str:
         return self._add(Combine, role, operand=operand, operator=operator, source=source)
 
-    def run(self, *states: tuple[str, str, Tensor | None]) -> list[Tensor]:
-        """Each state is (its name, its next value, its initial value). The first is the output."""
+    def adopt(
+        self, inner: GraphBuilder, results: Sequence[Tensor], names: dict[str, str]
+    ) -> list[str]:
+        """Take over another builder's nodes. `names` has this cell's names for what they read."""
+        keys = [inner.store(x) for x in results]
+        for node in needed(list(inner.nodes.values()), keys):
+            if INPUT in node.reads() or isinstance(node, Loop):
+                raise UnsupportedUseError("with a constant state or a loop inside")
+            names[node.name] = self.reserve(inner.labels[node.name], inner.tensor(node.name).size)
+            self._nodes.append(renamed(node, names))
+        if not inner.nodes.keys() >= set(keys):
+            raise UnsupportedUseError("with a state that is only handed on")
+        return [names[key] for key in keys]
+
+    def scaled(self, item: Tensor) -> Tensor:
+        """The item with the affine step that is pending on the sequence."""
+        return item.then(self._gain.diagonal(), self._offset)
+
+    def run(
+        self, *states: tuple[str, str, Tensor | None], output: str | None = None
+    ) -> list[Tensor]:
+        """Each state is (its name, its next value, its initial value). `output` is the first."""
         builder, steps = self._builder, len(self._items)
+
+        def history(key: str) -> Tensor:
+            return builder.tensor(key).reshape(steps, -1)
+
         records = tuple(
-            State(name=name, size=self._units, next=following, initial=self._initial(initial))
-            for name, following, initial in states
+            State(
+                name=name, size=history(name).shape[1], next=after, initial=self._initial(initial)
+            )
+            for name, after, initial in states
         )
         loop = Loop(
             name=self._label,
@@ -114,16 +150,16 @@ class _Cell:
             items=self._items,
             states=records,
             cell=tuple(self._nodes),
-            output=records[0].next,
+            output=output or records[0].next,
         )
-        outputs = builder.add(loop, steps * self._units).reshape(steps, -1)
-        others = [builder.tensor(state.next)[-self._units :] for state in records[1:]]
-        return [outputs, outputs[-1], *others]
+        outputs = builder.add(loop, history(loop.output).size).reshape(steps, -1)
+        finals = (outputs if s.next == loop.output else history(s.next) for s in records)
+        return [outputs, *(values[-1] for values in finals)]
 
     def _initial(self, x: Tensor | None) -> str | None:
         if x is None or (x.is_constant() and not x.offset.any()):
             return None
-        return self._builder.store(x.reshape(self._units))
+        return self._builder.store(x)
 
 
 def simple_rnn(
@@ -199,6 +235,24 @@ def gru(
     gap = cell.combine("gap", hidden, "subtract", proposed)
     change = cell.combine("change", moving, "multiply", gap)
     return cell.run((hidden, cell.combine("next_state", hidden, "subtract", change), initial))
+
+
+def custom_rnn(
+    builder: GraphBuilder,
+    label: str,
+    x: Tensor,
+    initial: Sequence[Tensor],
+    step: Callable[[GraphBuilder, Tensor, list[Tensor]], list[Tensor]],
+) -> list[Tensor]:
+    """`step` takes an item and the states. It gives the next states, and perhaps then an output."""
+    if x.ndim != 2 or not initial or any(state.ndim != 1 for state in initial):
+        raise UnsupportedUseError("whose items and states are not vectors")
+    cell, inner = _Cell(builder, label, x, initial[0].size), GraphBuilder(1)
+    states = [cell.reserve("state", state.size) for state in initial]
+    keys = [inner.reserve("item", x.shape[1]), *(inner.reserve("state", s.size) for s in initial)]
+    results = step(inner, cell.scaled(inner.tensor(keys[0])), list(map(inner.tensor, keys[1:])))
+    names = cell.adopt(inner, results, dict(zip(keys, [cell.item, *states], strict=True)))
+    return cell.run(*zip(states, names, initial, strict=False), output=names[-1])
 
 
 def _is_symmetric(curve: Curve) -> bool:

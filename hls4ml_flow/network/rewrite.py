@@ -27,7 +27,7 @@ def tidy(
     keys = [key for node in nodes for key in _written(node)]
     unique = identifiers([labels[key] for key in keys])
     names = {INPUT: INPUT} | dict(zip(keys, unique, strict=True))
-    return tuple(_renamed(node, names) for node in nodes), names
+    return tuple(renamed(node, names) for node in nodes), names
 
 
 def identifiers(labels: Sequence[str]) -> list[str]:
@@ -52,7 +52,7 @@ def _written(node: Node) -> list[str]:
     return [node.name, node.item, *(inner.name for inner in (*node.states, *node.cell))]
 
 
-def _renamed(record: Any, names: Mapping[str, str]) -> Any:
+def renamed(record: Any, names: Mapping[str, str]) -> Any:
     changes: dict[str, Any] = {}
     for field, value in record:
         if field in _TENSOR_FIELDS and value:
@@ -60,7 +60,7 @@ def _renamed(record: Any, names: Mapping[str, str]) -> Any:
         elif field == "others":
             changes[field] = tuple(names[key] for key in value)
         elif field in {"states", "cell"}:
-            changes[field] = tuple(_renamed(inner, names) for inner in value)
+            changes[field] = tuple(renamed(inner, names) for inner in value)
     return record.replace(**changes)
 
 

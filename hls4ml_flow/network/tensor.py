@@ -128,11 +128,6 @@ class Tensor:
             x = self.view(lambda array: np.pad(array, added, padding))
         return x[tuple(slice(max(-a, 0), b if b < 0 else None) for a, b in widths)]
 
-    def where(self, condition: ArrayLike, other: "Tensor") -> "Tensor":
-        """This tensor where the condition holds, and `other` elsewhere."""
-        pairs = zip(self.arrays, other.arrays, strict=True)
-        return Tensor(*(np.where(condition, mine, theirs) for mine, theirs in pairs))
-
 
 def concatenate(tensors: Sequence[Tensor], axis: int) -> Tensor:
     check_size(sum(x.size for x in tensors))
