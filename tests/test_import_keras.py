@@ -58,6 +58,17 @@ def test_a_custom_sampling_layer_becomes_its_mean(is_live, tmp_path):
     assert any("assumed" in note and "z = z_mean" in note for note in imported.notes)
 
 
+@pytest.mark.parametrize("form", ["live", ".keras", ".h5"])
+def test_heads_of_one_shape_keep_their_own_weights_if_the_mean_comes_second(form, tmp_path):
+    x, decoder = keras.Input((6,)), L.Dense(6)
+    log_variance, mean = L.Dense(2, name="log_var")(x), L.Dense(2, name="mu")(x)
+    encoder = keras.Model(x, Sampling()([log_variance, mean]))
+    model = trained(functional((6,), lambda y: decoder(encoder(y))))
+    if form != "live":
+        model.save(model := tmp_path / f"vae{form}")
+    assert_scores(import_model(model, DATA), ROWS, error_of(keras.Model(x, decoder(mean)), ROWS))
+
+
 def test_a_mean_that_cannot_be_told_is_asked_for(tmp_path):
     model, plain, _ = variational(["first", "second"])
     model.save(path := tmp_path / "vae.keras")
@@ -97,6 +108,17 @@ def test_a_layer_shared_between_nested_models_is_read_only_live(tmp_path):
     model.save(path := tmp_path / "model.keras")
     with pytest.raises(FlowError, match="shared between nested models"):
         import_model(path, DATA)
+
+
+def test_values_near_1500_are_normalized_ahead_of_the_network(tmp_path):
+    rows = (1500 + ROWS / 2).astype(np.float32)
+    scale, restore = L.Normalization(), L.Normalization(invert=True)
+    scale.adapt(rows)
+    restore.adapt(rows)
+    (model := chain((6,), scale, dense(), restore)).save(path := tmp_path / "model.keras")
+    imported = import_model(path, rows_as_dataset(rows))
+    np.testing.assert_allclose(imported.mean, 1500, atol=1)
+    np.testing.assert_allclose(scores(imported, rows), error_of(model, rows), rtol=2e-3)
 
 
 def test_a_second_input_is_a_condition(tmp_path):

@@ -108,6 +108,16 @@ def test_a_sample_drawn_with_tensorflow_operations_becomes_its_mean(tmp_path):
     assert "replaced by its mean" in builder.notes[0]
 
 
+@pytest.mark.parametrize("suffix", [".h5", ".keras"])
+def test_leaving_a_loss_out_does_not_swap_weights(suffix, tmp_path):
+    x = old.Input((6,))
+    first, second = L.Dense(6)(x), L.Dense(6)(x)
+    inner = old.Model(x, L.Subtract()([first, L.BatchNormalization()(second)]))
+    inner.add_loss(tf.reduce_mean(tf.exp(tf.square(first) + 1)))
+    inner.trainable = False
+    assert_reloads(trained(functional((6,), inner, old)), tmp_path / f"model{suffix}")
+
+
 def _normalising():
     scale = L.Normalization()
     scale.adapt(np.random.default_rng(0).normal(3, 2, (50, 6)))
@@ -119,7 +129,7 @@ def _normalising():
     [
         (lambda: trained(_nested()), ["Keras", "TensorFlow"]),
         (_normalising, ["Keras"]),
-        (lambda: trained(chain((3, 2), L.SimpleRNN(2), framework=old)), ["Keras"]),
+        (lambda: trained(chain((3, 2), L.SimpleRNN(2), framework=old)), ["Keras", "TensorFlow"]),
     ],
 )
 def test_saved_models_of_keras_2(make, frameworks, tmp_path):
@@ -130,9 +140,13 @@ def test_saved_models_of_keras_2(make, frameworks, tmp_path):
     assert_computes(source, examples(model), model(examples(model)))
 
 
-def test_a_saved_model_that_keras_3_exported(tmp_path):
-    layers = keras.layers.Conv1D(3, 4, 2, "same"), keras.layers.Conv1DTranspose(2, 3, 2, "same")
-    model = trained(chain((8, 2), layers[0], keras.layers.ReLU(), layers[1]))
+@pytest.mark.parametrize("kind", ["convolutional", "recurrent"])
+def test_a_saved_model_that_keras_3_exported(kind, tmp_path):
+    new = keras.layers
+    layers = new.Conv1D(3, 4, 2, "same"), new.ReLU(), new.Conv1DTranspose(2, 3, 2, "same")
+    if kind == "recurrent":
+        layers = new.LSTM(3), new.RepeatVector(8), new.GRU(2, return_sequences=True)
+    model = trained(chain((8, 2), *layers))
     model.export(tmp_path / "model", verbose=False)
     source = read_saved_model(tmp_path / "model" / "saved_model.pb", Options())
     assert "TensorFlow" in source.references

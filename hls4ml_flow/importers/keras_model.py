@@ -12,7 +12,7 @@ from hls4ml_flow.data.messages import first_line
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.keras_call import OLD_HARD_SIGMOID
 from hls4ml_flow.importers.keras_config import Screened, screen
-from hls4ml_flow.importers.keras_file import SavedKeras, open_keras
+from hls4ml_flow.importers.keras_file import Json, SavedKeras, open_keras
 from hls4ml_flow.importers.keras_legacy import MODELS, references
 from hls4ml_flow.importers.keras_runtime import floats, need, quiet
 from hls4ml_flow.importers.keras_sampling import TAKE_MEAN
@@ -150,7 +150,28 @@ def _build(screened: Screened) -> Any:
     known = {name: getattr(need("qkeras"), name) for name in screened.qkeras_names}
     known |= {TAKE_MEAN: TakeMean, OLD_HARD_SIGMOID: old_hard_sigmoid}
     with keras.saving.custom_object_scope(known):
-        return keras.saving.deserialize_keras_object(copy.deepcopy(screened.config))
+        model = keras.saving.deserialize_keras_object(copy.deepcopy(screened.config))
+    _restore_order(model, screened.config)
+    return model
+
+
+def _restore_order(layer: Any, entry: Json) -> None:
+    """Weights are stored in the order of the layers, which Keras derives from their connections.
+
+    A stand-in or a loss that was left out can change that order, and swap layers of one shape.
+    """
+    config = entry["config"]
+    if entry["class_name"] == "TimeDistributed":
+        _restore_order(layer.layer, config["layer"])
+    if entry["class_name"] not in MODELS:
+        return
+    entries = {inner["config"].get("name"): inner for inner in config["layers"]}
+    for inner in layer.layers:
+        _restore_order(inner, entries[inner.name])
+    if entry["class_name"] == "Functional":
+        places = {name: at for at, name in enumerate(entries)}
+        for listing in (layer._operations, layer._layers):
+            listing[:] = sorted(listing, key=lambda part: places.get(part.name, len(places)))
 
 
 def _load(model: Any, saved: SavedKeras) -> Any:

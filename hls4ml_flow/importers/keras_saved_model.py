@@ -34,6 +34,8 @@ _ARITHMETIC = """
     ResizeBilinear ResizeNearestNeighbor ReverseV2 Rsqrt SelectV2 Selu Shape Sigmoid Slice Softplus
     Softsign SpaceToBatchND Split SplitV Sqrt Square SquaredDifference Squeeze
     StatefulPartitionedCall StopGradient StridedSlice Sub Sum Tanh Tile Transpose Unpack
+    LogicalAnd StatelessWhile TensorListFromTensor TensorListGetItem TensorListReserve
+    TensorListSetItem TensorListStack While ZerosLike
 """
 """A graph can also read and write files, so it is loaded only if it keeps to these operations."""
 
