@@ -291,6 +291,15 @@ def test_conditions_are_the_trailing_features(path, film, window):
     assert "not reconstructed, are c4, c5" in imported.notes[-1]
 
 
+def test_a_module_with_its_steps_first_is_refused():
+    with pytest.raises(FlowError, match="batch_first=True"):
+        load(Apply(lambda x, layer: layer(x)[0], nn.LSTM(3, 3)), ROWS, window=WINDOW)
+
+
+def test_the_shapes_of_a_conditioned_module_are_found_without_data():
+    assert read_structure(Conditioned(film=True)).input_shapes == [(3,), (2,)]
+
+
 def test_structure_without_data(path):
     structure = read_structure(export(repeat_vector(nn.LSTM), [ROWS_FIRST], path))
     assert (structure.input_shapes, structure.window, structure.features) == ([(8, 3)], 8, 3)

@@ -52,9 +52,9 @@ def read_onnx_file(path: Path, options: Options) -> Source:
     return read_onnx(load_onnx(path), str(path))
 
 
-def read_onnx(model: onnx.ModelProto, what: str) -> Source:
-    """`what` is the name that messages give the model."""
-    reader = _Reader(model)
+def read_onnx(model: onnx.ModelProto, what: str, *, batch_first: bool = False) -> Source:
+    """`what` is the name that messages give the model. `batch_first` says that this is known."""
+    reader = _Reader(model, batch_first)
     if any(info.type.tensor_type.elem_type not in FLOAT_TYPES for info in reader.inputs):
         raise FlowError(
             f"An input of {what} is not float32 or float64. Export it in float32, with any "
@@ -69,7 +69,7 @@ def _dimensions(info: onnx.ValueInfoProto) -> list[int | None]:
 
 
 class _Reader:
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, batch_first: bool) -> None:
         self._model, graph = model, model.graph
         self._constants = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
         self.inputs = [info for info in graph.input if info.name not in self._constants]
@@ -77,6 +77,7 @@ class _Reader:
             node.input[0]
             for node in graph.node
             if node.op_type in RECURRENT_OPERATORS
+            and not batch_first
             and not any(a.name == "layout" and a.i for a in node.attribute)
         }
         first = self.inputs[0]

@@ -59,7 +59,7 @@ def read_module(original: torch.nn.Module, options: Options) -> Source:
     module = copy.deepcopy(original).to("cpu", dtype).eval()
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         example = _example(module, dtype, options, what)
-        source = read_onnx(_export(module, example, what), what)
+        source = read_onnx(_export(module, example, what), what, batch_first=True)
 
     def forward(inputs: Sequence[Floats], position: int) -> Floats:
         batches = [torch.tensor(x, dtype=dtype) for x in inputs]
@@ -88,9 +88,16 @@ def _example(
     layers = [
         (layer, name) for layer in module.modules() for name in _WIDTHS if hasattr(layer, name)
     ]
-    width = getattr(*layers[0]) if layers else 1
+    widths = [getattr(*pair) for pair in layers] or [1]
+    width = widths[0]
+    # Without data, the features and the conditions feed one layer, or two.
+    totals = sorted({*widths, *(width + other for other in widths)}) if count > 1 else [width]
+    totals = [len(options.features)] if options.features else totals
+    candidates = (
+        shapes for total in totals for shapes in _candidates(options, count, total, width)
+    )
     taken, errors = [], []
-    for shapes in options.latents or _candidates(options, count, width):
+    for shapes in options.latents or candidates:
         check_size(sum(map(math.prod, shapes)))
         example = [torch.zeros(_BATCH, *shape, dtype=dtype) for shape in shapes[:count]]
         try:
@@ -115,9 +122,9 @@ def _example(
     )
 
 
-def _candidates(options: Options, inputs: int, width: int) -> Iterator[Shapes]:
+def _candidates(options: Options, inputs: int, features: int, width: int) -> Iterator[Shapes]:
     """`width` is what the module's first layer takes. A second input takes trailing features."""
-    features, rows = len(options.features) if options.features else width, options.window or 1
+    rows = options.window or 1
     for conditions in range(1, features) if inputs > 1 else [0]:
         size = features - conditions
         shapes: list[tuple[int, ...]]
