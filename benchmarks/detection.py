@@ -24,11 +24,14 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.quantize.search import quantize_monitor
-from hls4ml_flow.training.baselines import linear_network, without_roles
+from hls4ml_flow.training.baselines import without_roles
 from hls4ml_flow.training.fitting import calibrate_held_out
 from hls4ml_flow.training.folder import TrainedModel
 from hls4ml_flow.training.metrics import Figures, has_score, measure
 from hls4ml_flow.training.options import PLAIN
+from hls4ml_flow.training.regimes import healthy_rows
+from hls4ml_flow.training.scores import linear_network
+from hls4ml_flow.training.screening import screen
 from hls4ml_flow.training.thresholds import calibrate
 
 TARGETS = {
@@ -141,13 +144,15 @@ def left_out(name: str, split: int, regime: int) -> tuple[Readings, Readings]:
 
 def no_network(default: Run, *, whiten: bool) -> Monitor:
     front, fitted = default.model.monitor.front, default.model.rows.fitted
-    inputs, _, status, _ = front.prepare(default.rows.take(slice(fitted)))
-    weights: np.ndarray = np.eye(inputs.shape[1])
+    rows = screen(default.rows, front.regimes).dataset
+    healthy = healthy_rows(rows)
+    inputs, _, status, _ = front.prepare(healthy.take(slice(fitted)))
+    weights: np.ndarray = np.eye(len(front.features))
     if whiten:
         weights = np.linalg.cholesky(np.linalg.inv(np.cov(inputs[status == Status.OK].T)))
     network = linear_network(weights, np.zeros(len(weights)))
-    held_out = np.arange(len(default.rows)) >= fitted
-    return calibrate_held_out(front, network, default.rows, held_out, default.model.options.rates())
+    held_out = np.arange(len(healthy)) >= fitted
+    return calibrate_held_out(front, network, rows, held_out, default.model.options.rates())
 
 
 def headline() -> bool:

@@ -68,7 +68,7 @@ def test_forms_of_one_table(read, form):
 def test_a_table_without_names_is_taken_by_position(read, header):
     content = header + SAME_TABLE["decimal commas"].partition("\n")[2]
     assert_clean(read(content), ("c1", "c2", "c3"))
-    assert_clean(read(content, features=("x", "y", "z"), label="fault"), "xyz")
+    assert_clean(read(content, features=("x", "y", "z")), "xyz")
     assert read(content, features=("c3", "c2", "c1")).features[0].tolist() == [-3, 2, 1.5]
     with pytest.raises(FlowError, match=r"no column 'x' .* no header"):
         read(content, features=("x", "y"))
@@ -176,11 +176,27 @@ def test_several_files_follow_one_another(tmp_path):
     paths = [tmp_path / "healthy.csv", tmp_path / "worn.csv"]
     paths[0].write_text("a,b\n1,2\n")
     paths[1].write_text("B;wear;A\n4;1;3\n")
+    with pytest.raises(FlowError, match=r"no column 'wear' in .*healthy"):
+        read_dataset(paths, Roles())
+    with pytest.raises(FlowError, match=r"no column 'wear' in .*healthy"):
+        read_dataset(paths, Roles(label="wear"))
+    paths[0].write_text("a,b,wear\n1,2,0\n")
     dataset = read_dataset(paths, Roles(label="wear"))
     assert (dataset.features.tolist(), dataset.faulty.tolist()) == ([[1, 2], [3, 4]], [False, True])
     assert read_columns(paths, ["b"])["b"].tolist() == [2, 4]
-    with pytest.raises(FlowError, match=r"no column 'wear' in .*healthy"):
-        read_dataset(paths, Roles())
+
+
+@pytest.mark.parametrize("features", [(), ("a",)])
+def test_a_mistyped_label_is_refused(read, features):
+    with pytest.raises(FlowError, match=r"no column 'faults'.*Did you mean 'fault'"):
+        read("a,fault\n1,0\n2,1\n", features=features, label="faults")
+
+
+@pytest.mark.parametrize("rest", ["nan,nan,nan\n", "1.5,2,3\n"])
+def test_a_first_row_of_nan_is_no_header(read, rest):
+    dataset = read("nan,nan,nan\n" + 3 * rest)
+    assert (dataset.feature_names, len(dataset)) == (("c1", "c2", "c3"), 4)
+    assert not dataset.complete()[0]
 
 
 def test_python_objects():

@@ -77,6 +77,8 @@ def test_healthy_rows_alone_give_false_alarms_only(folder, without_torch):
 def test_rows_that_cannot_be_evaluated_are_refused(folder):
     with pytest.raises(FlowError, match="--label"):
         evaluate(folder / "build", folder / "labelled.csv")
+    with pytest.raises(FlowError, match="no column 'nosuch'"):
+        evaluate(folder / "build", folder / "labelled.csv", label="nosuch")
     with pytest.raises(FlowError, match=r"No row has a score \(10 calibrating\)"):
         evaluate(folder / "build", fleet(["mode", "temperature"]).take(slice(10)))
 

@@ -9,7 +9,7 @@ from hls4ml_flow.monitor.machines import Machines
 from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
 from hls4ml_flow.monitor.readings import Debounce, Status
 from hls4ml_flow.monitor.regimes import ConditionColumn, Regimes
-from hls4ml_flow.training.baselines import linear_network
+from hls4ml_flow.training.scores import linear_network
 
 MACHINES = Machines(baseline_rows=2, smoothing_shift=1, baseline_limit=[5, 5])
 

@@ -58,7 +58,7 @@ def test_whole_degrees_do_not_multiply_the_states():
 
 def test_a_stray_value_does_not_merge_the_set_points():
     rpm = np.r_[np.repeat([900.0, 1500.0], 100) + noise(200, 1)[:, 0], 1e6]
-    assert len(fit_regimes(rows_with(rpm=rpm)).names) == 3
+    assert fit_regimes(rows_with(rpm=rpm)).names == ("rpm=900", "rpm=1500")
 
 
 def test_another_fleet_is_rarely_unknown_and_names_are_unique():

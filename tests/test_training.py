@@ -185,7 +185,7 @@ def test_fewer_features_than_the_latent_work(features):
         (table(noise(22), units=np.zeros(22)), {}, "beyond the machines' baselines"),
         (table(np.ones((100, 3))), {}, "No feature varies"),
         (table(noise(100), faulty=np.ones(100, bool)), {}, "100 are labelled faulty"),
-        (table(noise(100) * 1e200), {}, "f0 is too large"),
+        (table(noise(100) * 1e200), {}, "f0 are too large"),
         (table(noise(100)), {"score": "nll"}, "--likelihood gaussian"),
         (table(noise(100)), {"beta": 2}, "--model vae"),
         (table(noise(100)), {"model": "gan"}, "--model is 'gan'"),

@@ -183,4 +183,4 @@ def test_evaluate_measures_a_build_with_a_window(tmp_path):
     assert evaluation.unscored_rows == {"calibrating": 3} and evaluation.rows_after_faults == 3
     detection = {name: figures.detection for name, figures in evaluation.methods.items()}
     assert len(detection) == 5
-    assert min(detection["Float"], detection["Fixed"]) > 0.9 > 0.2 > detection["Plain autoencoder"]
+    assert min(detection["Float"], detection["Fixed"]) > 0.9 > 0.2 > detection["Plain AE"]

@@ -6,9 +6,9 @@ from training_data import noise, table
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.conditioning import Conditioning
 from hls4ml_flow.monitor.monitor import FrontEnd
-from hls4ml_flow.training.baselines import linear_network
 from hls4ml_flow.training.holdout import hold_out
 from hls4ml_flow.training.regimes import fit_regimes
+from hls4ml_flow.training.scores import linear_network
 from hls4ml_flow.training.statistics import correlation_time
 from hls4ml_flow.training.thresholds import calibrate
 

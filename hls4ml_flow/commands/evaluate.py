@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.table import Source, read_columns, read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.monitor import Monitor
@@ -51,10 +52,10 @@ def evaluate(
     machine wears. `false_alarm_rate` sets the baselines' thresholds.
     """
     options = Options.checked({"false_alarm_rate": false_alarm_rate, "seed": seed})
-    design = open_build(Path(folder))
+    design = open_build(expanded(folder))
     monitor = design.monitor
     roles = design.roles.replace(features=monitor.front.features, ignore=())
-    dataset = _labelled(data, roles.replace(label=label or roles.label))
+    dataset = _labelled(data, roles.replace(label=roles.label if label is None else label))
     wear_values = None if wear is None else read_columns(data, [wear])[wear]
 
     reference = monitor.read(dataset)

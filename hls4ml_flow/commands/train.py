@@ -7,6 +7,7 @@ import numpy as np
 
 from hls4ml_flow.console import say
 from hls4ml_flow.data.dataset import Dataset, roles_from
+from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.regimes import BETWEEN
@@ -45,7 +46,7 @@ def train(
     window: int | None = _DEFAULT.window,
     model: ModelKind = _DEFAULT.model,
     hidden: Sequence[int] | None = _DEFAULT.hidden,
-    latent: int = _DEFAULT.latent,
+    latent: int | None = _DEFAULT.latent,
     conditional: bool = _DEFAULT.conditional,
     likelihood: Likelihood = _DEFAULT.likelihood,
     beta: float = _DEFAULT.beta,
@@ -75,8 +76,8 @@ def train(
         held_out = np.arange(len(dataset) + len(extra)) >= len(dataset)
         dataset = _joined(dataset, extra)
     trained = fit(dataset, roles, options, held_out)
-    save_model_folder(trained, dataset, Path(out))
-    _report(trained, Path(out))
+    save_model_folder(trained, dataset, expanded(out))
+    _report(trained, expanded(out))
     return trained
 
 
@@ -113,7 +114,10 @@ def _report(trained: TrainedModel, out: Path) -> None:
     if (window := trained.monitor.front.window) > 1:
         macs = trained.monitor.network.macs()
         kind += f", {options.form} over {window} rows, {macs:,} multiplications a row"
-    say(f"Network: {shape} {kind}.")
+    if options.latent:
+        say(f"Network: {shape} {kind}.")
+    else:
+        say("The rows vary in one direction only, so the score is their squared deviation.")
     if machines := trained.monitor.front.machines:
         shift = machines.smoothing_shift
         smoothing = f", then smoothing by 1/{2**shift}" if shift else ""

@@ -33,6 +33,13 @@ def roles_from(
     return Roles(**names, unit=unit, label=label)
 
 
+def as_text(cells: NDArray[Any]) -> NDArray[np.str_]:
+    """States such as 1, 2 and idle read as numbers from a file that has only the first two."""
+    if cells.dtype.kind != "f":
+        return cells
+    return np.where(np.isfinite(cells), np.char.mod("%.15g", cells), "")
+
+
 @dataclass(frozen=True)
 class Dataset:
     """One row for each row of the user's table, in order."""
@@ -69,6 +76,21 @@ class Dataset:
             {name: values[rows] for name, values in self.conditions.items()},
             None if self.units is None else self.units[rows],
             self.faulty[rows],
+        )
+
+    def followed_by(self, other: "Dataset") -> "Dataset":
+        """Both must have the same columns. A condition that is text in either becomes text."""
+        conditions = {}
+        for name, cells in self.conditions.items():
+            pair = [cells, other.conditions[name]]
+            is_text = any(part.dtype.kind != "f" for part in pair)
+            conditions[name] = np.concatenate([as_text(part) for part in pair] if is_text else pair)
+        return Dataset(
+            self.feature_names,
+            np.concatenate([self.features, other.features]),
+            conditions,
+            None if self.units is None else np.r_[self.units, other.units],
+            np.r_[self.faulty, other.faulty],
         )
 
     def machine_numbers(self) -> Ints:

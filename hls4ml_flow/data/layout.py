@@ -31,6 +31,8 @@ def find_layout(rows: Sequence[Row], origin: str) -> Layout:
     measured = [at for at in range(width) if any(_is_value(row[at]) for row in voters)]
     if not measured:
         position = rows.index(full[0])
+        if not any(map(_is_name, full[0])):
+            return Layout(None, position, width)
         return Layout(full[0], position + 1, width)
 
     header, most_names = None, 0

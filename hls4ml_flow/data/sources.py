@@ -23,6 +23,7 @@ from hls4ml_flow.data.columns import (
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.layout import find_layout
 from hls4ml_flow.data.messages import first_line
+from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.scratch import Scratch
 from hls4ml_flow.data.text import MAX_BYTES, read_text
 from hls4ml_flow.errors import FlowError
@@ -45,7 +46,7 @@ Source: TypeAlias = (
 
 def open_tables(source: Source, scratch: Scratch) -> list[Table]:
     if isinstance(source, str | PathLike):
-        return [_open_file(Path(source), scratch)]
+        return [_open_file(expanded(source), scratch)]
     if isinstance(source, Dataset):
         features = dict(zip(source.feature_names, source.features.T, strict=True))
         return [_named_table((features | source.conditions).items(), "the data")]
@@ -57,7 +58,7 @@ def open_tables(source: Source, scratch: Scratch) -> list[Table]:
     if isinstance(source, Sequence) and all(isinstance(item, str | PathLike) for item in source):
         if not source:
             raise FlowError("No data file was given. Give at least one.")
-        return [_open_file(Path(item), scratch) for item in source]
+        return [_open_file(expanded(item), scratch) for item in source]
     return [_array_table(_as_array(source, "the data"), "the array")]
 
 

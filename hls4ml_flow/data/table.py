@@ -49,7 +49,7 @@ def read_dataset(source: Source, roles: Roles) -> Dataset:
         features = [_features(table, names, roles) for table in tables]
         conditions = {name: _condition(tables, name) for name in roles.conditions}
         units = None if roles.unit is None else _words(tables, roles.unit)
-        faulty = _faulty(tables, roles)
+        faulty = np.concatenate([_labels(table, roles.label) for table in tables])
     stacked = features[0] if len(features) == 1 else np.concatenate(features)
     return Dataset(tuple(names), stacked, conditions, units, faulty)
 
@@ -191,20 +191,9 @@ def _words(tables: Sequence[_Names], name: str) -> NDArray[np.str_]:
     return np.array([tidy[cell] for cell in cells], np.str_)
 
 
-def _faulty(tables: Sequence[_Names], roles: Roles) -> Bools:
-    label = roles.label
-    # Stored roles name the features, and new recordings often have no labels yet.
-    if label is not None and not roles.features and not any(t.has(label) for t in tables):
-        tables[0].find(label)
-    return np.concatenate(
-        [
-            _labels(table, label) if label and table.has(label) else np.zeros(table.rows, bool)
-            for table in tables
-        ]
-    )
-
-
-def _labels(table: _Names, name: str) -> Bools:
+def _labels(table: _Names, name: str | None) -> Bools:
+    if name is None:
+        return np.zeros(table.rows, bool)
     column = table.find(name)
     faulty = np.nan_to_num(column.numbers) != 0
     if column.is_word.any():

@@ -7,7 +7,7 @@ from hls4ml_flow.monitor.conditioning import Conditioning
 from hls4ml_flow.monitor.regimes import Regimes
 from hls4ml_flow.records import Bools, Floats, Ints
 from hls4ml_flow.training.options import ConditioningKind
-from hls4ml_flow.training.statistics import correlation_time, group_means
+from hls4ml_flow.training.statistics import constant_scale, correlation_time, group_means
 
 _SCALE_PRIOR_ROWS = 30
 """A regime's own spread and the pooled one weigh the same at this many independent rows."""
@@ -15,8 +15,6 @@ _SLOPE_PRIOR_ROWS = 20
 _MOST_TURNS = 20
 _LEAST_EXPLAINED = 0.05
 """A slope costs multipliers, so its column must explain this share of some feature's variance."""
-_CONSTANT_SCALE = 1e-3
-"""The scale of a feature that never varied, as a share of its value."""
 
 
 def fit_conditioning(
@@ -130,4 +128,4 @@ def _shrunk_spread(residual: Floats, regime: Ints, count: int) -> Floats:
 def _usable_scale(spread: Floats, features: Floats) -> tuple[Floats, Bools]:
     size = np.abs(features).max(axis=0)
     constant = spread.max(axis=0) <= 1e-9 * size
-    return np.where(constant, _CONSTANT_SCALE * np.where(size > 0, size, 1), spread), constant
+    return np.where(constant, constant_scale(size), spread), constant

@@ -7,6 +7,7 @@ import numpy as np
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.monitor.regimes import MAX_COLUMNS, ConditionColumn, Regimes
 from hls4ml_flow.records import Floats
+from hls4ml_flow.training.outliers import rare_strays, without
 from hls4ml_flow.training.regimes import Cell, regimes_around
 
 _MOST_REGIMES = 16
@@ -30,7 +31,7 @@ def discover_regimes(healthy: Dataset) -> Regimes:
     The boxes meet at the cuts and reach far beyond the data, so that a fault which moves one of
     these features is still scored.
     """
-    features = healthy.features
+    features = without(healthy.features, rare_strays(healthy.features))
     spans = np.ptp(features, axis=0)
     # The steps of a coarsely rounded feature are not valleys.
     steps = np.array([np.diff(np.unique(column)).min(initial=np.inf) for column in features.T])

@@ -7,7 +7,8 @@ from hls4ml_flow.models.shapes import Layout
 from hls4ml_flow.monitor.machines import rows_by_machine
 from hls4ml_flow.monitor.monitor import FrontEnd
 from hls4ml_flow.monitor.readings import Status
-from hls4ml_flow.records import Bools, Ints
+from hls4ml_flow.records import Bools, Floats, Ints
+from hls4ml_flow.training.regimes import healthy_rows
 
 _MOST_VALUES = 2**22
 _LEAST_WINDOWS = 2048
@@ -38,6 +39,13 @@ def usable(front: FrontEnd, dataset: Dataset, status: Ints, among: Bools | None 
             outside = np.r_[0, np.cumsum(~among[rows])]
             result[newest] &= outside[front.window :] == outside[: len(newest)]
     return result
+
+
+def inputs_among(front: FrontEnd, dataset: Dataset, among: Bools) -> tuple[Floats, Ints]:
+    """The network's inputs and the regimes, for a sample of the usable rows `among` the healthy."""
+    inputs, regime, status, _ = front.prepare(healthy_rows(dataset))
+    rows = sample(Layout.of(front), usable(front, dataset, status, among))
+    return inputs[rows], regime[rows]
 
 
 def after_faults(front: FrontEnd, dataset: Dataset, status: Ints) -> Bools:

@@ -9,8 +9,9 @@ from hls4ml_flow.monitor.monitor import FrontEnd, Monitor, run_network
 from hls4ml_flow.monitor.regimes import Regimes
 from hls4ml_flow.network.graph import Network
 from hls4ml_flow.records import Bools, Floats
+from hls4ml_flow.training.bottleneck import with_latent
 from hls4ml_flow.training.discovery import discover_regimes
-from hls4ml_flow.training.examples import sample, usable
+from hls4ml_flow.training.examples import inputs_among, sample, usable
 from hls4ml_flow.training.extras import needing_torch
 from hls4ml_flow.training.folder import RowCounts, TrainedModel
 from hls4ml_flow.training.front import fit_front, machine_offsets
@@ -20,10 +21,10 @@ from hls4ml_flow.training.layers import LATENT
 from hls4ml_flow.training.options import Options
 from hls4ml_flow.training.probe import probe
 from hls4ml_flow.training.regimes import fit_regimes, healthy_rows
-from hls4ml_flow.training.scores import scoring_network, tensor_of
-from hls4ml_flow.training.thresholds import calibrate
+from hls4ml_flow.training.scores import deviation_network, scoring_network, tensor_of
+from hls4ml_flow.training.screening import LARGEST_VALUE, screen
+from hls4ml_flow.training.thresholds import with_levels
 
-_LARGEST_VALUE = 1e30
 _LEAST_FLEET = 3
 _HIDDEN = (16,)
 _WORTHWHILE_ERROR = 0.75
@@ -34,13 +35,16 @@ def fit(
     dataset: Dataset, roles: Roles, options: Options, held_out: Bools | None = None
 ) -> TrainedModel:
     """Train on the healthy rows. `held_out` marks those for thresholds, if the user chose them."""
+    faulty, incomplete = dataset.faulty, ~dataset.complete() & ~dataset.faulty
+    with np.errstate(over="ignore", invalid="ignore"):
+        regimes = _regimes(healthy_rows(dataset), options)
+    dataset, outliers, screening_notes = screen(dataset, regimes)
     healthy = healthy_rows(dataset)
-    if (huge := np.abs(healthy.features).max(axis=0) > _LARGEST_VALUE).any():
+    if (huge := np.abs(healthy.features).max(axis=0) > LARGEST_VALUE).any():
         raise FlowError(
-            f"A healthy value of {healthy.feature_names[huge.argmax()]} is too large to be a "
-            "measurement. Empty such cells, or rescale the column."
+            f"Healthy values of {healthy.feature_names[huge.argmax()]} are too large to be "
+            "measurements. Empty such cells, or rescale the column."
         )
-    regimes = _regimes(healthy, options)
     if held_out is None:
         unscored = options.baseline_rows + options.window_rows() - 1
         held_out = hold_out(healthy, regimes, options.holdout, unscored)
@@ -51,7 +55,7 @@ def fit(
     inputs, regime, status, _ = front.prepare(healthy)
     fitted, unseen = split(front, dataset, status, held_out)
 
-    options, network, parameters = _simplest_network(front, dataset, held_out, options)
+    options, network, parameters = fit_network(front, dataset, held_out, options)
     monitor = calibrate_held_out(front, network, dataset, held_out, options.rates())
     if options.interpolate and options.conditioning != "global" and healthy.conditions:
         monitor = with_interpolation(
@@ -64,7 +68,9 @@ def fit(
             f"Thresholds rest on {count} held-out rows, too few to show a false-alarm rate of "
             f"{options.false_alarm_rate:.2%}. Record more."
         )
-    scored = sample(Layout.of(front), fitted | unseen)
+    scored, found = sample(Layout.of(front), fitted | unseen), None
+    if options.latent:
+        found = probe(tensor_of(network, inputs[scored], LATENT), regime[scored], held_out[scored])
     return TrainedModel(
         monitor=monitor,
         roles=roles.replace(features=dataset.feature_names),
@@ -72,35 +78,53 @@ def fit(
         rows=RowCounts(
             fitted=int((~held_out).sum()),
             held_out=int(held_out.sum()),
-            faulty=int(dataset.faulty.sum()),
-            incomplete=int((~dataset.complete() & ~dataset.faulty).sum()),
+            faulty=int(faulty.sum()),
+            incomplete=int(incomplete.sum()),
+            outliers=outliers,
         ),
-        probe=probe(tensor_of(network, inputs[scored], LATENT), regime[scored], held_out[scored]),
-        notes=tuple(notes),
+        probe=found,
+        notes=(*screening_notes, *notes),
         parameters=parameters,
     )
 
 
 def fit_network(
     front: FrontEnd, dataset: Dataset, held_out: Bools, options: Options
-) -> tuple[Network, dict[str, Floats]]:
-    """The network behind a given front end, and its PyTorch parameters.
+) -> tuple[Options, Network, dict[str, Floats]]:
+    """The options with their sizes chosen, the network behind `front` and its PyTorch parameters.
 
-    `held_out` covers the healthy rows of `dataset`, here and below.
+    `held_out` covers the healthy rows of `dataset`, here and below. Unless the user chose the
+    layers, a hidden one must earn its multipliers on those rows.
     """
     with needing_torch():
-        from hls4ml_flow.training.learning import learn
+        from hls4ml_flow.training.learning import is_trainable, learn
 
-    healthy, layout = healthy_rows(dataset), Layout.of(front)
-    inputs, regime, status, _ = front.prepare(healthy)
-    rows = sample(layout, usable(front, dataset, status, ~held_out))
+    layout = Layout.of(front)
+    inputs, regime = inputs_among(front, dataset, ~held_out)
+    options = with_latent(options, inputs.compress(layout.is_target, axis=1))
+    if not options.latent:
+        return options, deviation_network(front, inputs), {}
     offsets = np.zeros((1, layout.features))
     if front.machines:
-        fleet = machine_offsets(front, healthy.take(~held_out))
+        fleet = machine_offsets(front, healthy_rows(dataset).take(~held_out))
         if len(fleet) >= _LEAST_FLEET and fleet.any():
             offsets = fleet * np.sqrt(options.fleet_variation / np.mean(fleet**2))
-    parameters = learn(inputs[rows], regime[rows], offsets, layout, options)
-    return scoring_network(parameters, options, inputs[rows], offsets, layout), parameters
+
+    def trained(hidden: tuple[int, ...]) -> tuple[Options, Network, dict[str, Floats]]:
+        own = options.replace(hidden=hidden)
+        parameters = learn(inputs, regime, offsets, layout, own)
+        return own, scoring_network(parameters, own, inputs, offsets, layout), parameters
+
+    if options.hidden is not None or options.form != "dense":
+        return trained(_HIDDEN if options.hidden is None else options.hidden)
+    linear = trained(())
+    if options.latent >= layout.targets or not is_trainable(
+        options.replace(hidden=_HIDDEN), layout
+    ):
+        return linear
+    deeper, (unseen, _) = trained(_HIDDEN), inputs_among(front, dataset, held_out)
+    before, after = (run_network(network, unseen)[1].mean() for _, network, _ in (linear, deeper))
+    return deeper if after < _WORTHWHILE_ERROR * before else linear
 
 
 def calibrate_held_out(
@@ -111,37 +135,11 @@ def calibrate_held_out(
     A few held-out machines may all be quiet ones. Fitted rows can only understate the scores of new
     rows, so the levels that all rows give are a floor.
     """
-    unseen, floor = (
-        calibrate(
-            front, network, dataset, false_alarm_rate=rates[0], warning_rate=rates[1], rows=rows
-        )
-        for rows in (held_out, None)
-    )
+    unseen, floor = (with_levels(front, network, dataset, rates, rows) for rows in (held_out, None))
     return floor.replace(
         threshold=np.maximum(unseen.threshold, floor.threshold),
         warning=np.maximum(unseen.warning, floor.warning),
     )
-
-
-def _simplest_network(
-    front: FrontEnd, dataset: Dataset, held_out: Bools, options: Options
-) -> tuple[Options, Network, dict[str, Floats]]:
-    """Unless the user chose the layers, a hidden one must earn its multipliers on held-out rows."""
-    if options.hidden is None and options.form != "dense":
-        options = options.replace(hidden=_HIDDEN)
-    if options.hidden is not None:
-        return options, *fit_network(front, dataset, held_out, options)
-    layout = Layout.of(front)
-    inputs, _, status, _ = front.prepare(healthy_rows(dataset))
-    unseen = inputs[sample(layout, usable(front, dataset, status, held_out))]
-    layers = [(), _HIDDEN] if options.latent < layout.targets else [()]
-    candidates = []
-    for hidden in layers:
-        own = options.replace(hidden=hidden)
-        network, parameters = fit_network(front, dataset, held_out, own)
-        error = run_network(network, unseen)[1].mean() / (_WORTHWHILE_ERROR if hidden else 1)
-        candidates.append((error, (own, network, parameters)))
-    return min(candidates, key=lambda candidate: candidate[0])[1]
 
 
 def _regimes(healthy: Dataset, options: Options) -> Regimes:

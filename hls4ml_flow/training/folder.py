@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from hls4ml_flow import folders
 from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.store import load_dataset, save_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.monitor import Monitor
@@ -21,8 +22,9 @@ class RowCounts(Record):
     fitted: int
     held_out: int
     faulty: int
-    """Left out, as are the incomplete ones."""
+    """Left out, as are the incomplete ones and the outliers."""
     incomplete: int
+    outliers: int = 0
 
 
 class TrainedModel(Document):
@@ -48,13 +50,13 @@ def save_model_folder(model: TrainedModel, dataset: Dataset, path: Path) -> None
 
 def is_model_folder(model: object) -> bool:
     """Whether this is a folder, other than one that TensorFlow or Keras saved."""
-    if not isinstance(model, str | Path) or not Path(model).is_dir():
+    if not isinstance(model, str | Path) or not (folder := expanded(model)).is_dir():
         return False
-    return not any(Path(model, name).exists() for name in ("saved_model.pb", "config.json"))
+    return not any((folder / name).exists() for name in ("saved_model.pb", "config.json"))
 
 
 def load_model_folder(path: str | Path) -> tuple[TrainedModel, Dataset]:
-    folder = Path(path)
+    folder = expanded(path)
     folders.settle(folder, _KIND)
     if not (folder / MODEL_FILE).is_file():
         raise FlowError(f"{folder} holds no {MODEL_FILE}. Give a folder that `train` wrote.")

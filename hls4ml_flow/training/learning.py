@@ -15,6 +15,8 @@ from hls4ml_flow.records import Floats, Ints
 from hls4ml_flow.training.options import Options
 
 _BATCH = 256
+_MAX_PARAMETERS = 4_000_000
+_MAX_LAYERS = 16
 
 
 @contextmanager
@@ -31,7 +33,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def new_module(options: Options, layout: Layout) -> Autoencoder:
-    sizes = (layout.features, options.hidden or (), options.latent)
+    sizes = (layout.features, options.hidden or (), options.latent_size())
     shared: dict[str, Any] = {
         "context": layout.context,
         "likelihood": options.likelihood,
@@ -43,6 +45,17 @@ def new_module(options: Options, layout: Layout) -> Autoencoder:
     return Autoencoder(*sizes, **shared)
 
 
+def is_trainable(options: Options, layout: Layout) -> bool:
+    """Whether the module is within the limits, found without setting memory aside for it."""
+    hidden = options.hidden or ()
+    sizes = (*hidden, options.latent_size(), options.prior_components)
+    if len(hidden) > _MAX_LAYERS or max(sizes) > _MAX_PARAMETERS:
+        return False
+    with torch.device("meta"):
+        module = new_module(options, layout)
+    return sum(parameter.numel() for parameter in module.parameters()) <= _MAX_PARAMETERS
+
+
 def learn(
     inputs: Floats, regime: Ints, offsets: Floats, layout: Layout, options: Options
 ) -> dict[str, Floats]:
@@ -51,12 +64,18 @@ def learn(
     Each row has a random multiple of one of `offsets` (machines, features) added, which draws the
     latent to the directions in which machines differ.
     """
+    if not is_trainable(options, layout):
+        raise FlowError(
+            f"The network is too large: the limits are {_MAX_PARAMETERS:,} parameters and "
+            f"{_MAX_LAYERS} sizes in --hidden. Lower --hidden, --latent, --window or "
+            "--prior-components, or choose fewer --features."
+        )
     rows = torch.as_tensor(inputs, dtype=torch.float32)
     shifts = torch.as_tensor(layout.shifts(offsets)).float()
     labels = torch.as_tensor(regime)
     with seeded(options.seed), progress("Training", options.steps) as advance:
         module = new_module(options, layout)
-        adversary = Adversary(options.latent, torch.bincount(labels) / len(labels))
+        adversary = Adversary(options.latent_size(), torch.bincount(labels) / len(labels))
         optimiser = torch.optim.Adam(module.parameters(), options.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, options.steps)
         for step in range(options.steps):

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.windows import MAX_WINDOW
 from hls4ml_flow.records import Record
-from hls4ml_flow.training.thresholds import checked_warning_rate
 
 Form = Literal["dense", "conv", "lstm", "gru"]
 ModelKind = Literal["ae", "vae"]
@@ -32,7 +31,8 @@ class Options(Record):
     window: int | None = Field(default=None, ge=1, le=MAX_WINDOW)
     model: ModelKind = "ae"
     hidden: tuple[PositiveInt, ...] | None = None
-    latent: PositiveInt = 4
+    latent: NonNegativeInt | None = None
+    """Chosen from the data if None. 0 is only ever chosen, and means no network."""
     conditional: bool = False
     likelihood: Likelihood = "mse"
     beta: float = Field(default=1.0, ge=0)
@@ -60,6 +60,8 @@ class Options(Record):
             flag = str(problem["loc"][0]).replace("_", "-")
             raise FlowError(f"--{flag} is {problem['input']!r}. {problem['msg']}.") from None
         options.rates()
+        if options.latent == 0:
+            raise FlowError("--latent is 0. Give at least 1, or leave it out.")
         if options.score == "nll" and options.likelihood != "gaussian":
             raise FlowError("--score nll needs a learned variance. Add --likelihood gaussian.")
         if options.model != "vae" and (options.prior_components > 1 or options.beta != 1):
@@ -76,12 +78,36 @@ class Options(Record):
             )
         return options
 
+    def latent_size(self) -> int:
+        if not self.latent:
+            raise FlowError(
+                "This model has no network, as its data varies in one direction only. Train with "
+                "more features, a --window or --model vae."
+            )
+        return self.latent
+
     def window_rows(self) -> int:
         return self.window or (1 if self.form == "dense" else _SEQUENCE_WINDOW)
 
     def rates(self) -> tuple[float, float]:
         """The wanted shares of healthy rows that alarm, and that warn."""
         return self.false_alarm_rate, checked_warning_rate(self.false_alarm_rate, self.warning_rate)
+
+
+def checked_warning_rate(false_alarm_rate: float, warning_rate: float | None) -> float:
+    if not 0 < false_alarm_rate <= 0.5:
+        raise FlowError(
+            f"--false-alarm-rate is {false_alarm_rate}. Give a share above 0 and up to 0.5, such "
+            "as 0.01 for 1%."
+        )
+    if warning_rate is None:
+        return min(5 * false_alarm_rate, 0.5)
+    if not false_alarm_rate <= warning_rate < 1:
+        raise FlowError(
+            f"--warning-rate is {warning_rate}. Give a share from the false-alarm rate "
+            f"({false_alarm_rate}) up to 1."
+        )
+    return warning_rate
 
 
 PLAIN: Mapping[str, Any] = {

@@ -14,6 +14,7 @@ from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.regimes import ConditionColumn, Regimes
 from hls4ml_flow.records import Floats, Ints
+from hls4ml_flow.training.outliers import rare_strays, stragglers, without
 
 _FEW_STATES = 12
 """A numeric column with no more values than this holds states, however they are spaced."""
@@ -24,6 +25,8 @@ _MAX_COMBINATIONS = 64
 _HALVE_UP_TO = 8
 _HALVE_WIDER_THAN = 0.4
 _MIN_ROWS_PER_HALF = 200
+_STRAY_GAP = 0.05
+"""A stray within a regime is at least this share of the column's range from the other rows."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def healthy_rows(dataset: Dataset) -> Dataset:
 
 
 def fit_regimes(dataset: Dataset) -> Regimes:
-    """Boxes around the conditions of the healthy, complete rows."""
+    """Boxes around the conditions of the healthy, complete rows, stray values aside."""
     healthy = healthy_rows(dataset)
     if not healthy.conditions:
         return Regimes.single()
@@ -69,12 +72,24 @@ def fit_regimes(dataset: Dataset) -> Regimes:
         ConditionColumn(name=name, states=() if cells.dtype.kind == "f" else _states(cells))
         for name, cells in healthy.conditions.items()
     ]
-    values = np.column_stack([column.values(healthy) for column in columns])
+    values = np.column_stack([column.values(healthy) for column in columns]).astype(float)
+    numeric = np.array([not column.states for column in columns])
+    if numeric.any():
+        values = without(values, rare_strays(values[:, numeric]))
+        values = without(values, stragglers(values[:, numeric]))
+    cells = _cells(columns, values)
+    # A value that is usual in one regime may be a stray in another.
+    least_gap = _STRAY_GAP * np.ptp(values, axis=0)
+    rest = np.vstack([without(c.values, stragglers(c.values, least_gap)) for c in cells])
+    return regimes_around(columns, cells if len(rest) == len(values) else _cells(columns, rest))
+
+
+def _cells(columns: Sequence[ConditionColumn], values: Floats) -> list[Cell]:
     cells = _combinations(columns, values)
     spans = np.ptp(values, axis=0)
     while len(cells) < _HALVE_UP_TO and _halve_widest(cells, spans):
         pass
-    return regimes_around(columns, cells)
+    return cells
 
 
 def regimes_around(columns: Sequence[ConditionColumn], cells: Sequence[Cell]) -> Regimes:

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from hls4ml_flow.models.shapes import Layout
+from hls4ml_flow.monitor.monitor import FrontEnd
 from hls4ml_flow.monitor.readings import blocks
-from hls4ml_flow.network.graph import INPUT, Activation, Combine, Graph, Network, Node
+from hls4ml_flow.network.graph import INPUT, Activation, Combine, Dense, Graph, Network, Node
 from hls4ml_flow.records import Floats
 from hls4ml_flow.training.layers import (
     LATENT,
@@ -43,7 +44,8 @@ def scoring_network(
     `offsets` are the differences between machines, of shape (machines, features).
     """
     layers = _FORMS[options.form](parameters, layout, len(options.hidden or ()))
-    origin, transform = np.zeros(options.latent), np.eye(options.latent)
+    origin: Floats = np.zeros(options.latent_size())
+    transform: Floats = np.eye(len(origin))
     terms = [] if options.score == "latent" else [RESIDUAL]
     extra: list[Node] = []
     spread = None
@@ -57,7 +59,7 @@ def scoring_network(
             origin, transform = latent.mean(axis=0), _metric(graph, inputs, latent, offsets, layout)
         gain = 1.0
         # A latent as wide as the features leaves no error to be calibrated against.
-        if options.score == "sum" and options.latent < layout.targets:
+        if options.score == "sum" and len(origin) < layout.targets:
             allowed = _mean_square(tensor_of(graph, inputs, RESIDUAL)) / (
                 1 / options.latent_share - 1
             )
@@ -90,6 +92,29 @@ def scoring_network(
         terms=tuple(terms),
         contributions=contributions,
         scale=1 / layout.targets,
+    )
+
+
+def deviation_network(front: FrontEnd, inputs: Floats) -> Network:
+    """The score is the features' mean square, once standardised as healthy `inputs` show."""
+    rows, features = inputs.reshape(len(inputs) * front.window, -1), len(front.features)
+    spread = rows.std(axis=0)[:features]
+    weights = np.eye(rows.shape[1], features) / np.where(spread > 1e-9, spread, 1)
+    return linear_network(weights, rows.mean(axis=0), front.window)
+
+
+def linear_network(weights: Floats, centre: Floats, window: int = 1) -> Network:
+    """The score is the mean square of `(row - centre) @ weights`, over the rows of a window."""
+    node = Dense(name="deviation", source=INPUT, weights=weights, bias=-centre @ weights)
+    if window > 1:
+        node = node.replace(patches=np.arange(window * len(weights)).reshape(window, -1))
+    return Network(
+        inputs=window * len(weights),
+        nodes=(node,),
+        residual=node.name,
+        terms=(node.name,),
+        contributions=node.name,
+        scale=1 / (window * weights.shape[1]),
     )
 
 

@@ -7,6 +7,17 @@ from scipy.sparse import coo_array
 from hls4ml_flow.records import Floats, Ints
 
 _MOST_ROWS = 20_000
+_CONSTANT_SCALE = 1e-3
+
+
+def constant_scale(value: Floats) -> Floats:
+    """The scale of a feature that never varied."""
+    return _CONSTANT_SCALE * np.where(value == 0, 1, np.abs(value))
+
+
+def middle(values: Floats) -> Floats:
+    """Each column's lower median, which even of two values is not halfway to a stray."""
+    return np.asarray(np.quantile(values, 0.5, axis=0, method="lower"))
 
 
 def group_means(values: Floats, group: Ints, count: int) -> Floats:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.stats import norm
 
+from hls4ml_flow.console import say
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.machines import rows_by_machine
@@ -10,7 +11,9 @@ from hls4ml_flow.monitor.monitor import FrontEnd, Monitor, run_network
 from hls4ml_flow.network.graph import Network
 from hls4ml_flow.records import Bools, Floats, Ints
 from hls4ml_flow.training.examples import usable
+from hls4ml_flow.training.options import checked_warning_rate
 from hls4ml_flow.training.regimes import healthy_rows
+from hls4ml_flow.training.screening import screen
 from hls4ml_flow.training.statistics import correlation_time
 
 _TAIL_ROWS = 5
@@ -30,17 +33,37 @@ def calibrate(
     false_alarm_rate: float = 0.01,
     warning_rate: float | None = None,
     threshold: float | None = None,
-    rows: Bools | None = None,
 ) -> Monitor:
     """Levels that the wanted shares of the healthy rows of `dataset` exceed, in each regime.
 
     Without `warning_rate`, warnings are five times as frequent as false alarms. A given
-    `threshold` applies to every regime, and the warning level is never above it. `rows` picks
-    among the healthy rows, and the others only feed their machines' state.
+    `threshold` applies to every regime, and the warning level is never above it. Gross
+    outliers are left out, and reported.
     """
-    warning_rate = checked_warning_rate(false_alarm_rate, warning_rate)
+    rates = false_alarm_rate, checked_warning_rate(false_alarm_rate, warning_rate)
     if threshold is not None and not 0 < threshold < np.inf:
         raise FlowError(f"--threshold is {threshold}. Give a positive score.")
+    screened = screen(dataset, front.regimes)
+    monitor = with_levels(front, network, screened.dataset, rates)
+    for note in screened.notes:
+        say(note)
+    if threshold is None:
+        return monitor
+    alarm = np.full_like(monitor.threshold, threshold)
+    return monitor.replace(threshold=alarm, warning=np.minimum(monitor.warning, alarm))
+
+
+def with_levels(
+    front: FrontEnd,
+    network: Network,
+    dataset: Dataset,
+    rates: tuple[float, float],
+    rows: Bools | None = None,
+) -> Monitor:
+    """Levels for the wanted `rates` of false alarms and warnings, from a screened `dataset`.
+
+    `rows` picks among the healthy rows, and the others only feed their machines' state.
+    """
     healthy = healthy_rows(dataset)
     inputs, regime, status, _ = front.prepare(healthy)
     score, error, _ = run_network(network, inputs)
@@ -55,33 +78,15 @@ def calibrate(
     machine = healthy.machine_numbers()[scored]
     count = len(front.regimes.names)
     scores = HealthyScores(score, regime, machine, count)
-    alarm = scores.level(false_alarm_rate)
-    if threshold is not None:
-        alarm = np.full(count, threshold)
+    alarm, warning = map(scores.level, rates)
     return Monitor(
         front=front,
         network=network,
         threshold=alarm,
-        warning=np.minimum(scores.level(warning_rate), alarm),
+        warning=np.minimum(warning, alarm),
         typical_score=scores.typical(),
         typical_reconstruction_error=HealthyScores(error, regime, machine, count).typical(),
     )
-
-
-def checked_warning_rate(false_alarm_rate: float, warning_rate: float | None) -> float:
-    if not 0 < false_alarm_rate <= 0.5:
-        raise FlowError(
-            f"--false-alarm-rate is {false_alarm_rate}. Give a share above 0 and up to 0.5, such "
-            "as 0.01 for 1%."
-        )
-    if warning_rate is None:
-        return min(5 * false_alarm_rate, 0.5)
-    if not false_alarm_rate <= warning_rate < 1:
-        raise FlowError(
-            f"--warning-rate is {warning_rate}. Give a share from the false-alarm rate "
-            f"({false_alarm_rate}) up to 1."
-        )
-    return warning_rate
 
 
 class HealthyScores:
