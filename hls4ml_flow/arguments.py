@@ -123,6 +123,7 @@ COMMANDS = {
             _DATA,
             _option("--out", "CSV", "the file to write", required=True),
             _choice("--with", "float fixed hls rtl", "what computes the scores", dest="using"),
+            _switch("--relearn", "learn every machine's baseline from these rows"),
         ],
     ),
     "evaluate": (

@@ -1,5 +1,6 @@
 """The `hls4ml-flow` command."""
 
+import os
 import signal
 import sys
 import tomllib
@@ -25,6 +26,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         where = f"{error.filename}: " if error.filename else ""
         remedy = "Check the path, its permissions and the free space."
         print(f"Error: {where}{error.strerror or error}. {remedy}", file=sys.stderr)
+    except MemoryError:
+        print("Error: Out of memory. Use fewer rows or a smaller model.", file=sys.stderr)
+    except Exception as error:  # Python's own status would be 1, which means that the gate failed.
+        if os.environ.get("HLS4ML_FLOW_DEBUG"):
+            raise
+        remedy = "Please report it, with what HLS4ML_FLOW_DEBUG=1 prints."
+        print(f"Internal error: {error!r}. {remedy}", file=sys.stderr)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED
@@ -33,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: list[str]) -> int:
     root = parser()
+    # make passes a home folder unexpanded.
+    argv = [str(Path(word).expanduser()) if word.startswith("~/") else word for word in argv]
     options = vars(root.parse_args([*argv, *_configured(argv)]))
     command = options.pop("command")
     if options.pop("version", False):

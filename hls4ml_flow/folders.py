@@ -57,8 +57,10 @@ def settle(folder: Path, kind: str) -> None:
 @contextmanager
 def replacing_file(path: Path) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` if the block succeeds."""
-    if path.is_dir():
-        raise FlowError(f"{path} is a folder. Give --out a file name.")
+    if path.exists() and not path.is_file():
+        kind = "a folder" if path.is_dir() else "not a regular file"
+        raise FlowError(f"{path} is {kind}. Give --out a file name.")
+    path = path.resolve()  # A link stays a link, and its target changes.
     _make_folder(path.parent)
     partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
@@ -114,7 +116,7 @@ def _refuse_overwriting(folder: Path, names: list[str], owned: set[str]) -> None
             blockers.append(name)
         if foreign := [blocker for blocker in blockers if blocker not in owned]:
             raise FlowError(
-                f"{folder / foreign[0]} is in the way, and hls4ml-flow did not write it. "
+                f"{folder / foreign[0]} is in the way, and is no earlier output of this command. "
                 "Move it, or choose another --out."
             )
 

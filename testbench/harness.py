@@ -9,9 +9,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
-import cocotb
 from cocotb.clock import Clock
-from cocotb.triggers import ClockCycles, First, RisingEdge, Timer, with_timeout
+from cocotb.triggers import ClockCycles, RisingEdge, Timer, with_timeout
 from cocotbext.axi import (
     AxiLiteBus,
     AxiLiteMaster,
@@ -24,7 +23,6 @@ from cocotbext.axi import (
 OK, CALIBRATING, SATURATED, UNKNOWN, INVALID = range(1, 6)
 ALL_ONES = 2**32 - 1
 _PERIOD_NS = 2
-_SLOW = 300
 
 CASE = SimpleNamespace(**json.loads(Path("case.json").read_text()))
 """The design's facts, and rows with the results that the integer reference gives them."""
@@ -71,6 +69,7 @@ class Harness:
     @classmethod
     async def start(cls, dut: Any, seed: int) -> Self:
         dut.replay.value = dut.aresetn.value = 0
+        dut.hurry.value = 1
         await Timer(1, "ns")
         Clock(dut.aclk, _PERIOD_NS, "ns", impl="gpi").start()
         await ClockCycles(dut.aclk, 2)
@@ -89,21 +88,15 @@ class Harness:
         await ClockCycles(self.dut.aclk, 2)
 
     def disturb_streams(self) -> None:
-        cocotb.start_soon(self._pause_streams())
-
-    async def _pause_streams(self) -> None:
-        """Sleeps while the engine works, so that a long latency costs no Python."""
-        dut = self.dut
-        gaps, stalls = (_pauses(random.Random(self.rng.random())) for _ in range(2))
-        while True:
-            self.source.pause, self.sink.pause = next(gaps), next(stalls)
-            if not dut.s_axis_tready.value and not dut.m_axis_tvalid.value:
-                await First(RisingEdge(dut.s_axis_tready), RisingEdge(dut.m_axis_tvalid))
-            await RisingEdge(dut.aclk)
+        for end in (self.source, self.sink):
+            end.set_pause_generator(_pauses(random.Random(self.rng.random())))
 
     async def pass_cycles(self, cycles: int) -> None:
+        """Exactly this many, at the clock's own pace."""
+        self.dut.hurry.value = 0
         await Timer(cycles * _PERIOD_NS + 1, "ns")
         await RisingEdge(self.dut.aclk)
+        self.dut.hurry.value = 1
 
     def disturb_bus(self) -> None:
         writing, reading = self.bus.write_if, self.bus.read_if
@@ -135,14 +128,9 @@ class Harness:
 
     async def expect_rows(self, count: int | None = None) -> None:
         """Send the case's rows back to back, and compare every result."""
-        rows = CASE.rows[:count]
-        # A row that waits keeps Python awake, so a slow design gets only one such row.
-        ahead = len(rows) if CASE.latency < _SLOW else 1 + (CASE.latency < 100 * _SLOW)
-        for row in rows[:ahead]:
+        for row in CASE.rows[:count]:
             self.send(row)
         for index, expected in enumerate(CASE.results[:count]):
-            if index >= ahead:
-                self.send(rows[index])
             found = await self.receive()
             assert list(found) == expected, f"row {index} gave {found}, not {Result(*expected)}"
 

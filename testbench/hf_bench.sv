@@ -3,12 +3,16 @@
 // With replay high, beats come from the file "beats" and each output beat goes to "results", with
 // its latency and interval. With replay low, cocotb drives the streams. Either way, hung rises
 // after +patience cycles without a transfer, and unstable if a stalled output beat changes.
+//
+// Each edge of cocotb's clock costs far more than the design does. So the bench adds cycles of its
+// own between those edges, in zero time: always in a replay, and with hurry high while the design
+// is busy and nothing can be transferred.
 module hf_bench #(
     parameter int INPUT_BITS  = 32,
     parameter int OUTPUT_BITS = 128
 );
   /* verilator public_flat_rw_on */
-  logic aclk, aresetn, replay, done, hung, unstable;
+  logic aclk, aresetn, replay, hurry, done, hung, unstable;
   logic [INPUT_BITS-1:0] s_axis_tdata;
   logic [INPUT_BITS/8-1:0] s_axis_tkeep;
   logic s_axis_tuser, s_axis_tlast, s_axis_tvalid, s_axis_tready;
@@ -30,7 +34,20 @@ module hf_bench #(
   logic [OUTPUT_BITS:0] stalled_beat;
   logic starts_row, stalled;
 
-  `DESIGN under_test (.*);
+  logic extra_edge = 1'b0;
+  wire clk = aclk || extra_edge;
+  wire bus_is_idle = !(s_axil_awvalid || s_axil_wvalid || s_axil_bvalid || s_axil_arvalid || s_axil_rvalid);
+  wire is_busy = !s_axis_tready && !m_axis_tvalid && bus_is_idle;
+  // Stopping now and then keeps within Verilator's limit on iterations.
+  wire may_add = aresetn && !done && cycle[19:0] != 0 && (replay || (hurry && is_busy));
+
+  always @(negedge aclk or posedge extra_edge or negedge extra_edge)
+    extra_edge <= !extra_edge && !aclk && may_add;
+
+  `DESIGN under_test (
+      .aclk(clk),
+      .*
+  );
 
   initial begin
     if (!$value$plusargs("patience=%d", patience)) $fatal(1, "+patience is missing");
@@ -43,7 +60,7 @@ module hf_bench #(
   wire taken = s_axis_tvalid && s_axis_tready;
   wire given = m_axis_tvalid && m_axis_tready;
 
-  always @(posedge aclk) begin
+  always @(posedge clk) begin
     cycle <= cycle + 1;
     quiet <= taken || given ? 0 : quiet + 1;
     if (quiet > patience) {hung, done} <= '1;

@@ -17,8 +17,16 @@ from hls4ml_flow.testbench.harness import (
 
 MISSING = 2**31
 LEARN, READ, WRITE, RESUME, FORGET = range(1, 6)
-FIRST_OK = next(i for i, result in enumerate(CASE.results) if Result(*result).status == OK)
+FIRST_OK = next((i for i, found in enumerate(CASE.results) if Result(*found).status == OK), 0)
 OK_ROW = CASE.rows[FIRST_OK]
+NOTHING_IS_OK = Result(*CASE.results[FIRST_OK]).status != OK
+
+
+def steady_row() -> list[int]:
+    """A row that stays `ok` when it is repeated: with state, its machine's first."""
+    if not CASE.slots:
+        return list(OK_ROW)
+    return next([OK_ROW[0], *row[1:]] for row in CASE.rows if row[0] & 0xFFFF == OK_ROW[0])
 
 
 async def started(dut: Any, seed: int) -> Harness:
@@ -113,18 +121,18 @@ async def registers(dut: Any) -> None:
     assert not dut.healthy.value, "healthy before any row"
 
 
-@cocotb.test()
+@cocotb.test(skip=NOTHING_IS_OK)
 async def alarm_latches_until_acknowledged(dut: Any) -> None:
     harness = await started(dut, 6)
     await harness.write("threshold", value=ALL_ONES)
     await harness.write("events", alarm=1, odd_baseline=1)
-    assert not (await harness.score(OK_ROW)).alarm, "an alarm below the threshold"
+    assert not (await harness.score(steady_row())).alarm, "an alarm below the threshold"
     assert dut.healthy.value and not dut.alarm.value and not dut.irq.value, "pins after a good row"
     await harness.write("threshold", value=0)
-    found = await harness.score(OK_ROW)
+    found = await harness.score(steady_row())
     assert found.alarm and await harness.read("score.value") == found.score, "no alarm when over"
     await harness.write("threshold", value=ALL_ONES)
-    await harness.score(OK_ROW)
+    await harness.score(steady_row())
     assert dut.alarm.value and dut.irq.value and not dut.healthy.value, "the alarm did not latch"
     await harness.write("interrupt", mask=0)
     await ClockCycles(dut.aclk, 2)
@@ -134,14 +142,14 @@ async def alarm_latches_until_acknowledged(dut: Any) -> None:
     assert not dut.alarm.value and dut.healthy.value, "the acknowledgement is ignored"
 
 
-@cocotb.test()
+@cocotb.test(skip=NOTHING_IS_OK)
 async def debounce_counts_n_of_m(dut: Any) -> None:
     harness = await started(dut, 7)
     await harness.write("debounce", needed=2, window=3)
     overs, alarms = [0, 0, 1, 0, 1, 0, 0], []
     for over in overs:
         await harness.write("threshold", value=0 if over else ALL_ONES)
-        alarms.append((await harness.score(OK_ROW)).alarm)
+        alarms.append((await harness.score(steady_row())).alarm)
     assert alarms[2:] == [False, False, True, False, False], f"2 of 3 gave {alarms} for {overs}"
 
 
@@ -161,7 +169,7 @@ async def watchdog_flags_silence(dut: Any) -> None:
     assert not await harness.read("state.silent"), "still silent after a row"
 
 
-@cocotb.test(skip=not CASE.columns)
+@cocotb.test(skip=NOTHING_IS_OK or not CASE.columns)
 async def unknown_condition_is_not_scored(dut: Any) -> None:
     harness = await started(dut, 9)
     row = list(OK_ROW)
@@ -185,7 +193,7 @@ async def whole_window(harness: Harness, row: list[int]) -> Result:
     return [await harness.score(row) for _ in range(CASE.window)][-1]
 
 
-@cocotb.test(skip=not CASE.has_baselines)
+@cocotb.test(skip=NOTHING_IS_OK or not CASE.has_baselines)
 async def machine_state_is_saved_and_restored(dut: Any) -> None:
     harness = await Harness.start(dut, 10)
     slot = OK_ROW[0]
@@ -213,6 +221,13 @@ async def machine_state_is_saved_and_restored(dut: Any) -> None:
         await command(harness, RESUME, slot=slot)
         found = await whole_window(harness, last_row)
         assert (found.score == expected.score) == (values is saved), f"restoring gave {found}"
+    await harness.write("events", odd_baseline=1)
+    await harness.write("restore", value=CASE.odd_baseline)
+    await command(harness, WRITE, slot=slot)
+    await command(harness, RESUME, slot=slot)
+    found = await harness.score(steady_row())
+    is_reported = found.alarm and await harness.read("events.odd_baseline")
+    assert is_reported, f"an odd baseline gave {found}"
     await command(harness, FORGET, slot=slot)
     assert (await harness.score(last_row)).status == CALIBRATING, "forget is ignored"
     assert (await harness.score([CASE.slots, *last_row[1:]])).status == INVALID, "no such slot"

@@ -20,8 +20,9 @@ def shared():
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, monkeypatch):
     """Runs the command, and returns its exit status and all that it printed."""
+    monkeypatch.setenv("HLS4ML_FLOW_DEBUG", "1")
 
     def run(*arguments):
         capsys.readouterr()

@@ -43,6 +43,27 @@ def test_a_plain_script_matches_vitis(tmp_path, granularity):
     lint(tmp_path / "Verilog" / "rtl", "myproject")
 
 
+@pytest.mark.parametrize("kind", [nn.Conv1d, nn.Conv2d])
+def test_convolutions_match_vitis(tmp_path, kind):
+    torch.manual_seed(0)
+    shape = (2, 9) if kind is nn.Conv1d else (2, 7, 6)
+    module = nn.Sequential(kind(2, 5, 3, stride=2, padding=1), nn.ReLU(), kind(5, 3, 2))
+    rows, predictions = np.random.default_rng(0).normal(size=(50, *shape)), []
+    for backend in ("Verilog", "Vitis"):
+        config = hls4ml.utils.config_from_pytorch_model(
+            module, shape, backend=backend, channels_last_conversion="full", transpose_outputs=True
+        )
+        model = hls4ml.converters.convert_from_pytorch_model(
+            module, hls_config=config, backend=backend, output_dir=str(tmp_path / backend)
+        )
+        model.compile()
+        predictions.append(model.predict(rows))
+    np.testing.assert_array_equal(*predictions)
+    np.testing.assert_allclose(
+        predictions[0], module(torch.tensor(rows).float()).detach().flatten(1), atol=0.1
+    )
+
+
 def random_graph(rng):
     """Layers with unrelated precisions, and tensors that are used twice."""
 

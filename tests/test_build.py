@@ -34,7 +34,7 @@ def arguments(small):
         (["--rate", "5e7"], "Allow more time"),
         (["--latency", "soon"], "Give a time such as 3us"),
         (["--max-bits", "8"], "No precision of up to 8 bits passes the gate. In condition 'mode="),
-        (["--multipliers", "0"], "Give a value from 1 to 1024"),
+        (["--multipliers", "0"], "Give a whole number from 1 to 1024"),
         (["--threshold", "nan"], "--threshold is nan"),
         (["--debounce", "5/3"], "Give N/M"),
         (["--watchdog", "1000"], "at most 42.9 s"),

@@ -1,8 +1,10 @@
 """Third-party data and models, which the repository does not hold."""
 
 import numpy as np
+import pytest
 from test_score import assert_pushes_alarm
 
+from benchmarks.published import MODELS, build_options
 from hls4ml_flow import build, train, verify
 from hls4ml_flow.training.options import PLAIN
 
@@ -26,9 +28,22 @@ def test_a_plain_autoencoder_passes_on_all_of_fd002(shared, tmp_path):
     assert_pushes_alarm(folder, some, SENSORS, {name: healthy[name].std() for name in SENSORS})
 
 
-def test_a_published_onnx_export_passes(shared, tmp_path):
-    synthetic = np.random.default_rng(0).normal(size=(1000, 10))
-    report = verify(
-        build(shared / "models" / "edge_dense_ae.onnx", tmp_path, data=synthetic).folder
-    )
+@pytest.mark.parametrize("name", MODELS)
+def test_published_models_pass(shared, tmp_path, name):
+    models = shared / "models"
+    report = verify(build(models / name, tmp_path, **build_options(models, name)).folder)
     assert report.passed, report.failures
+
+
+def test_the_qkeras_entry_reconstructs_exactly_as_qkeras_does(shared, tmp_path):
+    """`verify` ties the RTL to the integer reference, and this ties that to QKeras."""
+    from qkeras.utils import load_qmodel
+
+    model = shared / "models" / "hls4ml_ad08_qkeras.h5"
+    design = build(model, tmp_path, **build_options(model.parent, model.name))
+    front, network = design.fixed.front, design.fixed.network
+    tensors = network.run(front.prepare(front.encode(design.rows())).inputs)
+    inputs, residual = (
+        np.ldexp(tensors[t], -network.fractions[t]) for t in ("input", network.residual)
+    )
+    np.testing.assert_array_equal(inputs - residual, load_qmodel(model, compile=False)(inputs))

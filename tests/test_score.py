@@ -1,4 +1,5 @@
 import csv
+import os
 
 import numpy as np
 import onnxruntime
@@ -93,8 +94,8 @@ def test_a_machine_that_starts_out_broken_is_never_healthy(fleet_model, tmp_path
     rows = machine.simulate(machines=2, rows=60, worn=0, seed=5)
     broken = rows["machine"] == "fan02"
     rows["band_outer_race"][broken] += 25
-    build(fleet_model, tmp_path)
-    found = score(tmp_path, rows, using="rtl")
+    build(fleet_model, tmp_path, debounce="8/8")
+    found = score(tmp_path, rows, using="rtl", relearn=True)
     healthy = (found["status"] == "ok") & (found["alarm"] == 0)
     assert not healthy[broken].any() and found["odd_baseline"][broken].sum() >= 30
     assert healthy[~broken].sum() >= 30 and not found["odd_baseline"][~broken].any()
@@ -110,3 +111,35 @@ def test_only_a_file_of_scores_is_replaced(small, small_original, tmp_path):
     for _ in range(2):
         score(small_original, data, out=tmp_path / "scores.csv")
     assert len((tmp_path / "scores.csv").read_text().splitlines()) == 1201
+
+
+@pytest.mark.parametrize("using", ["float", "rtl"])
+def test_a_worn_machine_keeps_its_healthy_baseline(fleet, fleet_model, tmp_path, capsys, using):
+    build(fleet_model, tmp_path)
+    last = {name: column[fleet["machine"] == "fan08"] for name, column in fleet.items()}
+    assert (score(tmp_path, last, using=using)["status"][:20] == "calibrating").all()
+    today = {name: column[:60].copy() for name, column in last.items() if name != "label"}
+    today["band_outer_race"] += 4
+    found = score(tmp_path, today, using=using)
+    assert (found["status"] == "ok").all() and found["alarm"][20:].all()
+    assert "keep their baseline from the build: 1" in capsys.readouterr().err
+    assert score(tmp_path, today, using=using, relearn=True)["alarm"].mean() < 0.1
+    assert "must be healthy" in capsys.readouterr().err
+
+
+def test_links_and_pipes_survive(small, small_original, tmp_path):
+    (link := tmp_path / "link.csv").symlink_to("target.csv")
+    score(small_original, small / "rows.csv", out=link)
+    assert link.is_symlink() and (tmp_path / "target.csv").read_text().startswith("score,")
+    os.mkfifo(pipe := tmp_path / "pipe.csv")
+    with pytest.raises(FlowError, match="not a regular file"):
+        score(small_original, small / "rows.csv", out=pipe)
+    assert pipe.is_fifo()
+
+
+def test_numbered_states_match_in_a_file_without_the_named_ones(small, tmp_path):
+    rows, modes = table_of(small)
+    modes = np.where(np.arange(len(modes)) < 100, "2", modes)
+    build(small / "model.onnx", tmp_path, data=columns_of(rows, modes), condition="mode")
+    found = score(tmp_path, columns_of(rows[50:60], np.full(10, 2.0)))
+    assert set(found["condition"]) == {"mode=2"}

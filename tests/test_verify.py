@@ -8,6 +8,7 @@ from hls4ml_flow.models.dense import random_layers, save_onnx
 
 from hls4ml_flow import build, train, verify
 from hls4ml_flow.commands import build as build_command
+from hls4ml_flow.verification.design import open_build
 from hls4ml_flow.verilog.synthesis import lint
 
 
@@ -187,3 +188,44 @@ def test_activations_pass_on_engines_of_every_size(tmp_path, activation, multipl
     assert report.hardware.multipliers <= multipliers
     assert report.hardware.latency_cycles == report.hardware.estimated_latency_cycles
     lint(design.folder / "rtl", design.record.name)
+
+
+def test_a_dead_odd_baseline_alarm_fails(fleet_model, tmp_path):
+    build(fleet_model, tmp_path)
+    replace_text(
+        tmp_path / "rtl" / "hf_machines.sv", "odd_baseline <= 1'b1", "odd_baseline <= 1'b0"
+    )
+    failures = " ".join(verify(tmp_path).failures)
+    assert (
+        "alarm differently from the float model" in failures and "an odd baseline gave" in failures
+    )
+
+
+def test_the_weights_that_vitis_would_synthesise_are_checked(small_build):
+    header = min((small_build / "hls" / "firmware" / "weights").glob("w*.h"))
+    first = header.read_text().partition("= {")[2].partition(",")[0]
+    replace_text(header, f"= {{{first},", "= {0,")
+    assert "the C simulation differs" in verify(small_build).failures[0]
+
+
+def test_searched_rows_are_not_held_out_in_another_file(small_build):
+    design = open_build(small_build)
+    report = verify(small_build, design.rows().take(design.record.searched_rows))
+    assert all(c.held_out.rows == 0 and "not checked" in c.failures[0] for c in report.conditions)
+
+
+@pytest.mark.parametrize("threshold", [0.01, 1e-7])
+def test_a_threshold_below_healthy_scores_is_pointed_out_and_passes(
+    fleet_model, tmp_path, capsys, threshold
+):
+    build(fleet_model, tmp_path, threshold=threshold)
+    assert "Most healthy rows will alarm" in capsys.readouterr().err
+    report = verify(tmp_path)
+    assert report.passed, report.failures
+
+
+def test_a_latent_score_passes(fleet, tmp_path):
+    roles = {"features": machine.FEATURES, "condition": "mode", "label": "label"}
+    train(fleet, tmp_path / "model", **roles, steps=300, score="latent")
+    report = verify(build(tmp_path / "model", tmp_path / "build").folder)
+    assert report.passed, report.failures

@@ -49,7 +49,7 @@ module hf_verdict (
       ok_q <= is_ok;
       odd_q <= is_odd;
       over_q <= over;
-      alarm_q <= status == SATURATED || (is_ok && debounced);
+      alarm_q <= status == SATURATED || is_odd || (is_ok && debounced);
       warning_q <= over || (is_ok && score > warning_level);
     end
     is_new <= done && !rst;

@@ -4,6 +4,7 @@ import math
 import re
 import zlib
 from collections.abc import Sequence
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -85,12 +86,14 @@ def build(
         ("tolerance", tolerance, 1e-9, 0.2),
         ("max-bits", max_bits, MIN_BITS, MAX_BITS),
         ("threshold", threshold, 1e-100, 1e100),
-        ("watchdog", watchdog, 0, 1e9),
+        ("watchdog", watchdog, 0.0, 1e9),
         ("machines", machines, 1, MAX_MACHINES),
         ("seed", seed, 0, 2**63),
     ):
-        if value is not None and not low <= value <= high:
-            raise FlowError(f"--{option} is {value:g}. Give a value from {low:g} to {high:g}.")
+        kind = Integral if isinstance(low, int) else Real
+        if value is not None and not (isinstance(value, kind) and low <= value <= high):
+            what = "a whole number" if kind is Integral else "a value"
+            raise FlowError(f"--{option} is {value!r}. Give {what} from {low:g} to {high:g}.")
     watchdog_cycles = _watchdog_cycles(watchdog, clock)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name) or len(name) > 40:
         raise FlowError(f"--name is {name!r}. Use up to 40 letters, digits and single underscores.")
@@ -123,6 +126,11 @@ def build(
     if monitor is None or threshold is not None:
         wanted = 0.01 if false_alarm_rate is None else false_alarm_rate
         monitor = calibrate(front, network, dataset, false_alarm_rate=wanted, threshold=threshold)
+    if (monitor.typical_score > monitor.threshold).any():
+        say(
+            f"Most healthy rows will alarm: they score about {monitor.typical_score.max():.3g}. "
+            "Check that --threshold is in the score's units."
+        )
     monitor = monitor.replace(debounce=settling)
     slots = _slots(monitor, dataset, machines)
 
@@ -190,7 +198,7 @@ def _watchdog_cycles(seconds: float | None, clock_mhz: float) -> int:
 
 
 def _debounce(text: str) -> Debounce:
-    match = re.fullmatch(r"(\d{1,9}) *(?:/|of) *(\d{1,9})", text.strip())
+    match = re.fullmatch(r"(\d{1,9}) *(?:/|of) *(\d{1,9})", str(text).strip())
     if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_DEBOUNCE:
         raise FlowError(
             f"--debounce is {text!r}. Give N/M, such as 3/5, with M up to {MAX_DEBOUNCE}."

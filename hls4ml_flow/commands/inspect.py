@@ -89,7 +89,9 @@ def inspect(
         output=output,
         input_shape=input_shape,
     )
-    unsupported = [str(piece) for piece in structure.unsupported]
+    unsupported = [
+        f"{piece} at {where}. {remedy}" for piece, where, remedy in structure.unsupported
+    ]
     found = Inspection(structure.features, structure.window, unsupported, structure.notes)
     return _described(found, structure.network) if structure.network else found
 
@@ -99,7 +101,8 @@ def _described(found: Inspection, network: Network) -> Inspection:
     for node, steps in every_node(network.nodes):
         outputs = sizes[node.name] // steps
         if isinstance(node, Dense):
-            kind = "dense" if node.patches is None else f"dense at {len(node.patches):,} places"
+            places = outputs // len(node.bias)
+            kind = f"dense at {places:,} places" if places > 1 else "dense"
             parameters = int((node.weights != 0).sum()) + node.bias.size
             layers.append(Layer(node.name, kind, outputs, parameters, node.macs() * steps))
         elif isinstance(node, Activation | Combine):

@@ -6,11 +6,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hls4ml_flow.console import progress
+from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.scores import write_table
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.errors import FlowError
+from hls4ml_flow.monitor.history import baseline_history
 from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.verification.design import Design, open_build
 
@@ -18,15 +19,25 @@ Engine = Literal["float", "fixed", "hls", "rtl"]
 
 
 def score(
-    folder: str | Path, data: Source, *, using: Engine = "fixed", out: str | Path | None = None
+    folder: str | Path,
+    data: Source,
+    *,
+    using: Engine = "fixed",
+    relearn: bool = False,
+    out: str | Path | None = None,
 ) -> dict[str, NDArray[Any]]:
-    """One entry for each row, in order, by column. With `out`, also write them as CSV."""
+    """One entry for each row, in order, by column. With `out`, also write them as CSV.
+
+    A machine that the build has seen keeps its baseline, unless `relearn` is set.
+    """
     design = open_build(folder)
     if out is not None:
         _refuse_overwriting(Path(out))
-    dataset = read_dataset(data, design.roles)
-    found = _read(design, dataset, using)
+    dataset = read_dataset(data, design.roles.replace(label=None))
     front = design.monitor.front
+    earlier = _history(design, dataset, relearn) if front.machines else dataset.take(slice(0))
+    found = _read(design, earlier.followed_by(dataset) if len(earlier) else dataset, using)
+    found = found.take(slice(len(earlier), None))
     threshold, warning = design.monitor.threshold, design.monitor.warning
     if using != "float":
         lsb = design.fixed.network.score_lsb
@@ -54,6 +65,19 @@ def score(
     return columns
 
 
+def _history(design: Design, dataset: Dataset, relearn: bool) -> Dataset:
+    earlier = dataset.take(slice(0)) if relearn else design.rows()
+    history = baseline_history(design.monitor.front, earlier, dataset)
+    if history.known:
+        say(f"Machines that keep their baseline from the build: {history.known:,}.")
+    if history.new:
+        say(
+            f"Machines that learn a baseline from their first rows here: {history.new:,}. Those "
+            "rows must be healthy, so give an earlier recording first if there is any doubt."
+        )
+    return history.rows
+
+
 def _read(design: Design, dataset: Dataset, using: Engine) -> Readings:
     if using in ("float", "fixed"):
         with progress("Scoring"):
@@ -71,8 +95,8 @@ def _read(design: Design, dataset: Dataset, using: Engine) -> Readings:
 
 def _refuse_overwriting(out: Path) -> None:
     """Only a file of scores may be replaced."""
-    if out.is_dir():
-        raise FlowError(f"{out} is a folder. Give --out a file name, such as scores.csv.")
+    if out.suffix.lower() in (".gz", ".zip", ".xlsx", ".parquet", ".npy", ".npz", ".json"):
+        raise FlowError(f"Scores are written as CSV. Give --out a name such as {out.stem}.csv.")
     if out.is_file() and out.stat().st_size:
         with out.open("rb") as file:
             if not file.readline(200).startswith(b"score,threshold,alarm,"):

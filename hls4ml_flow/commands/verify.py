@@ -43,7 +43,9 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
     design = open_build(folder)
     check_files(design)
     record = design.record
-    dataset = design.rows() if data is None else read_dataset(data, design.roles)
+    dataset = (
+        design.rows() if data is None else read_dataset(data, design.roles.replace(label=None))
+    )
     # If this run is cut short, an earlier verdict must not stand for it.
     Report.unverified(record).write(design.folder)
     verilator = find_tool("verilator")
@@ -63,9 +65,7 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
         with progress("Testing the interfaces"):
             checks = protocol.result()
 
-    searched = np.zeros(len(dataset), bool)
-    if data is None or fingerprint(dataset) == record.data_fingerprint:
-        searched[record.searched_rows] = True
+    searched = _searched(design, dataset)
     regimes = range(len(design.monitor.threshold))
     conditions = [_condition(design, regime, real, searched, faulty) for regime in regimes]
     checks["unscored_rows"] = _unscored_failure(real)
@@ -89,6 +89,15 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
     )
     report.write(design.folder)
     return report
+
+
+def _searched(design: Design, dataset: Dataset) -> Bools:
+    """Which rows the precision search saw: by position in its own data, and elsewhere by value."""
+    rows = design.record.searched_rows
+    if fingerprint(dataset) == design.record.data_fingerprint:
+        return np.isin(np.arange(len(dataset)), rows)
+    seen = {row.tobytes() for row in design.rows().features[rows]}
+    return np.array([row.tobytes() in seen for row in dataset.features], bool)
 
 
 def _simulate(design: Design, dataset: Dataset, exact: Readings) -> _Outcome:
@@ -150,9 +159,9 @@ def _condition(
     if failures:
         failures.append(f"the layer whose arithmetic adds most error is {worst_layer(errors)!r}")
     # No recording can be expected from between the trained conditions.
-    if not groups["held-out rows"].measured_rows and not name.startswith(BETWEEN):
+    if not groups["held-out rows"].scored_rows and not name.startswith(BETWEEN):
         failures.append("not checked, as it has no scored rows that the search did not see")
-    if not groups["synthetic faults"].measured_rows and not name.startswith(BETWEEN):
+    if not groups["synthetic faults"].scored_rows and not name.startswith(BETWEEN):
         failures.append("not checked, as no synthetic fault could be made in it")
     return ConditionReport(
         name=name,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hls4ml_flow.tools import compiled, find_compiler, run, watching
 
-_FLAGS = ["-O2", "-std=c++14", "-w", '-DWEIGHTS_DIR="firmware/weights"']
+_FLAGS = ["-O2", "-std=c++14", "-w", '-DWEIGHTS_DIR="."']
 
 
 def compile_hls(folder: Path, name: str) -> Path:
@@ -34,6 +34,11 @@ def run_hls(
     with tempfile.TemporaryDirectory(prefix="hls4ml-flow-") as scratch:
         rows_file, results_file = Path(scratch, "rows"), Path(scratch, "results")
         rows.tofile(rows_file)
+        # C simulation loads text files, as initialisers compile slowly. Synthesis takes the
+        # initialisers, so the text is made from those.
+        for header in (folder / "firmware" / "weights").glob("*.h"):
+            values = header.read_text().partition("= {")[2].partition("}")[0]
+            Path(scratch, f"{header.stem}.txt").write_text(values)
         with watching(results_file, 16, report):
-            run([program, rows_file, results_file], cwd=folder)
+            run([program, rows_file, results_file], cwd=Path(scratch))
         return np.fromfile(results_file, np.uint32).reshape(-1, 4)

@@ -43,11 +43,6 @@ def model_graph(network: FixedNetwork, backend: str, name: str, **options: Any) 
     return ModelGraph.from_layer_list(config, builder.layers)
 
 
-def _layer_name(tensor: str) -> str:
-    """A prefix keeps users' names clear of C++ keywords and of hls4ml's own."""
-    return f"t_{tensor}"
-
-
 def _fixed(bits: int, fraction: int, modes: str = "") -> str:
     return f"fixed<{bits},{bits - fraction}{modes}>"
 
@@ -55,13 +50,14 @@ def _fixed(bits: int, fraction: int, modes: str = "") -> str:
 class _Builder:
     def __init__(self, network: FixedNetwork) -> None:
         self._network, self._sizes = network, network.sizes()
-        self._watched = {tensor: _layer_name(tensor) for tensor in network.watched}
+        self._collected: dict[str, str] = {}
+        self._watched = {tensor: self._name(tensor) for tensor in network.watched}
         self.layers: list[dict[str, Any]] = []
         self.settings: dict[str, dict[str, Any]] = {}
         self._add_tensor("InputLayer", INPUT, [], input_shape=[network.inputs])
 
     def add_node(self, node: FixedNode) -> None:
-        inputs = [_layer_name(tensor) for tensor in node.reads()]
+        inputs = [self._name(tensor) for tensor in node.reads()]
         if isinstance(node, FixedDense):
             self._add_dense(node)
         elif isinstance(node, FixedLoop):
@@ -86,10 +82,8 @@ class _Builder:
 
     def add_score(self) -> None:
         network, watched = self._network, list(self._watched.values())
-        terms = [_layer_name(tensor) for tensor in network.terms]
-        roles = {
-            role: _layer_name(getattr(network, role)) for role in ("residual", "contributions")
-        }
+        terms = [self._name(tensor) for tensor in network.terms]
+        roles = {role: self._name(getattr(network, role)) for role in ("residual", "contributions")}
         self._add(
             "HealthScore",
             "health_score",
@@ -102,6 +96,10 @@ class _Builder:
             **roles,
         )
 
+    def _name(self, tensor: str) -> str:
+        """A prefix keeps users' names clear of C++ keywords and of hls4ml's own."""
+        return self._collected.get(tensor, f"t_{tensor}")
+
     def _type(self, tensor: str) -> str:
         return _fixed(self._network.bits, self._network.fractions[tensor], ",RND,SAT")
 
@@ -113,27 +111,37 @@ class _Builder:
     def _add_tensor(self, kind: str, tensor: str, inputs: list[str], **attributes: Any) -> str:
         size = self._sizes[tensor]
         return self._add(
-            kind, _layer_name(tensor), inputs, self._type(tensor), size=size, **attributes
+            kind, self._name(tensor), inputs, self._type(tensor), size=size, **attributes
         )
 
     def _add_loop(self, loop: FixedLoop) -> None:
+        all_steps = dict(self._sizes)
         for tensor in (loop.item, *(part.name for part in (*loop.states, *loop.cell))):
             self._sizes[tensor] //= len(loop.items)
         for state in loop.states:
-            initial = [_layer_name(state.initial or loop.source)]
+            initial = [self._name(state.initial or loop.source)]
             self._add_tensor("LoopState", state.name, initial, has_initial=bool(state.initial))
-        source = [_layer_name(loop.source)]
+        source = [self._name(loop.source)]
         self._add_tensor("LoopStart", loop.item, source, positions_data=loop.items)
         for node in loop.cell:
             self.add_node(node)
         if watched := [self._watched.pop(n.name) for n in loop.cell if n.name in self._watched]:
             name, result = f"rails_{loop.name}", self._type(loop.name)
             self._watched[loop.name] = self._add("LoopRails", name, watched, result, size=1)
-        carried = [tensor for state in loop.states for tensor in (state.next, state.name)]
-        self._add_tensor("LoopEnd", loop.name, [_layer_name(t) for t in (loop.output, *carried)])
+        self._add_tensor("LoopCollect", loop.name, [self._name(loop.output)])
+        # Outside the loop, a cell's tensor stands for all of its steps.
+        read = {tensor for node in self._network.nodes for tensor in node.reads()}
+        collected = {node.name: f"steps_{node.name}" for node in loop.cell if node.name in read}
+        for tensor, name in collected.items():
+            inputs, size = [self._name(tensor)], all_steps[tensor]
+            self._add("LoopCollect", name, inputs, self._type(tensor), size=size)
+        carried = [self._name(t) for state in loop.states for t in (state.next, state.name)]
+        self._add("LoopEnd", f"end_{loop.name}", carried, self._type(loop.name), size=1)
+        self._collected |= collected
+        self._sizes = all_steps
 
     def _add_dense(self, node: FixedDense) -> None:
-        name, result = _layer_name(node.name), self._type(node.name)
+        name, result = self._name(node.name), self._type(node.name)
         sum_fraction = self._network.fractions[node.name] + node.grid_shift + node.shift
         weight_fraction = sum_fraction - self._network.fractions[node.source]
         if grid := node.grid:
@@ -144,7 +152,7 @@ class _Builder:
         self._add(
             "Dense" if node.patches is None else "DensePatches",
             name,
-            [_layer_name(node.source)],
+            [self._name(node.source)],
             result,
             size=self._sizes[node.name],
             n_in=n_in,

@@ -120,14 +120,20 @@ class LoopRails(_Added):
         return [f"if (step == 0) {output}[0] = 0;", *calls]
 
 
-class LoopEnd(_Added):
-    """Collects its first input from all steps. The others are each state's next value, then it."""
+class LoopCollect(_Added):
+    """Its input in all steps, one after another."""
 
     def lines(self, inputs: list[Any], output: str) -> list[str]:
-        result, *others = inputs
-        copies = [(result, f"{output} + step * {result.size()}")]
-        copies += [(new, state.name) for new, state in zip(others[::2], others[1::2], strict=True)]
-        return [*(f"nnet::copy<{new.size()}>({new.name}, {to});" for new, to in copies), "}"]
+        size = inputs[0].size()
+        return [f"nnet::copy<{size}>({inputs[0].name}, {output} + step * {size});"]
+
+
+class LoopEnd(_Added):
+    """Its inputs are in pairs: a state's next value, then the state."""
+
+    def lines(self, inputs: list[Any], output: str) -> list[str]:
+        pairs = zip(inputs[::2], inputs[1::2], strict=True)
+        return [*(f"nnet::copy<{a.size()}>({a.name}, {b.name});" for a, b in pairs), "}"]
 
 
 class HealthScore(_Added):
@@ -148,7 +154,8 @@ class HealthScore(_Added):
 
 
 _CONFIGURED = (Interpolation, DensePatches)
-_LAYERS = (*_CONFIGURED, GatherBits, LoopState, LoopStart, LoopRails, LoopEnd, HealthScore)
+_LOOPS = (LoopState, LoopStart, LoopRails, LoopCollect, LoopEnd)
+_LAYERS = (*_CONFIGURED, *_LOOPS, GatherBits, HealthScore)
 
 
 class _Config(LayerConfigTemplate):

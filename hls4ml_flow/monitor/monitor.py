@@ -134,7 +134,7 @@ def judge(
         values[regime == UNKNOWN] = np.nan
     top[status != Status.OK] = -1
     over = (score > threshold[regime]) | (status == Status.SATURATED) | odd_baseline
-    alarm = debounce.apply(over, status, machine)
+    alarm = debounce.apply(over, status, machine) | odd_baseline
     warning = over | (score > warning_level[regime])
     return Readings(score, error, status, regime, over, alarm, warning, odd_baseline, top)
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.data.dataset import Dataset, as_text
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.records import Floats, Ints, Record
 
@@ -28,10 +28,17 @@ class ConditionColumn(Record):
         """The column as numbers. A state that training never saw lies below every regime."""
         cells = dataset.column(self.name)
         if not self.states:
+            if cells.dtype.kind != "f":
+                raise FlowError(
+                    f"Condition {self.name!r} held numbers in training, and holds text here. "
+                    "Correct the column, or leave such cells empty."
+                )
             return cells
         distinct, inverse = np.unique(cells, return_inverse=True)
         position = {state.casefold(): index for index, state in enumerate(self.states)}
-        return np.array([position.get(str(cell).casefold(), -1.0) for cell in distinct])[inverse]
+        return np.array([position.get(str(cell).casefold(), -1.0) for cell in as_text(distinct)])[
+            inverse
+        ]
 
 
 class Regimes(Record):

@@ -14,6 +14,7 @@ MAX_OVER_TOLERANCE = 5
 
 class Accuracy(Record):
     rows: int
+    scored_rows: int
     measured_rows: int
     """Those scored at up to 100 times the threshold, on which the errors are measured."""
     error_p99: float
@@ -87,6 +88,7 @@ def accuracy(
     is_other = ((fixed.status != exact.status) & ~may_saturate) | (fixed.regime != exact.regime)
     return Accuracy(
         rows=len(exact.score),
+        scored_rows=int(is_scored.sum()),
         measured_rows=int(measured.sum()),
         error_p99=p99[0],
         error_max=worst[0],

@@ -11,7 +11,7 @@ from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.monitor import Monitor, Prepared, judge, run_network
 from hls4ml_flow.monitor.readings import Debounce, Readings, Status, blocks
-from hls4ml_flow.network.graph import INPUT
+from hls4ml_flow.network.graph import INPUT, Dense, every_node
 from hls4ml_flow.quantize.arithmetic import rails, to_saturated
 from hls4ml_flow.quantize.blame import layer_errors, worst_layer
 from hls4ml_flow.quantize.faults import FaultMaker, affordable, healthy_inputs
@@ -22,13 +22,15 @@ from hls4ml_flow.quantize.machines import MAX_FRACTION
 from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.quantize.network import FULL_SCALE, FixedNetwork
 from hls4ml_flow.quantize.points import BinaryPoints, Ranges
-from hls4ml_flow.records import Floats, Ints
+from hls4ml_flow.records import Bools, Floats, Ints
 
 MAX_BITS = 25
 MIN_BITS = 4
 _DSP_BITS = 18
 _MARGIN = 0.65
 """The search may use this share of the tolerance, as unseen rows will differ."""
+_GRID_MARGIN_BITS = 3
+"""Rounding can flip a trained quantizer's step: rare and large, so a sample understates it."""
 _HEADROOM = 1.5
 _BLOCKS = 10
 _SAMPLES = 6000
@@ -62,7 +64,9 @@ def quantize_monitor(
     with progress("Making synthetic faults", len(monitor.threshold)) as advance:
         samples, searched_rows = _samples(monitor, dataset, seed, advance)
     ranges, points = _ranges(monitor, samples), BinaryPoints(monitor.network)
-    highest_score = 4 * ACCURATE_UP_TO * float(monitor.threshold.max())
+    # Where the score leaves it out, the reconstruction error can be the larger of the two.
+    errors = [s.exact.reconstruction_error[_in_range(monitor, s)].max(initial=0) for s in samples]
+    highest_score = 4 * max(ACCURATE_UP_TO * float(monitor.threshold.max()), *errors)
     finest_input = MAX_FRACTION if monitor.front.machines else None
 
     def network_at(precision: Precision) -> FixedNetwork:
@@ -79,6 +83,10 @@ def quantize_monitor(
 
     with progress("Searching for the precision"):
         precision = _cheapest(passes, max_bits)
+    if any(isinstance(node, Dense) and node.grid for node, _ in every_node(monitor.network.nodes)):
+        precision = precision.replace(
+            value_bits=min(max_bits, precision.value_bits + _GRID_MARGIN_BITS)
+        )
     network = network_at(precision)
     # At the widest, the search gives up its margin before it gives up.
     for sample in samples:
@@ -164,11 +172,17 @@ def _judge(
     )
 
 
+def _in_range(monitor: Monitor, sample: _Sample) -> Bools:
+    """The rows that must not saturate. Healthy ones never do, however low the threshold."""
+    limit = ACCURATE_UP_TO * monitor.threshold[sample.regime]
+    return np.asarray(sample.exact.score <= max(limit, 2 * monitor.typical_score[sample.regime]))
+
+
 def _ranges(monitor: Monitor, samples: list[_Sample]) -> Ranges:
     sizes = monitor.network.sizes()
     ranges = dict.fromkeys(sizes, (0.0, 0.0))
-    for regime, inputs, exact in samples:
-        inputs = inputs[exact.score <= ACCURATE_UP_TO * monitor.threshold[regime]]
+    for sample in samples:
+        inputs = sample.inputs[_in_range(monitor, sample)]
         for block in blocks(len(inputs), max(sizes.values())):
             for name, tensor in monitor.network.run(inputs[block]).items():
                 low, high = ranges[name]

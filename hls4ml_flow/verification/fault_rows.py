@@ -19,6 +19,7 @@ _FAULTS = 6000
 _FEWEST, _MOST = 400, 1500
 _MOST_BASES = 2000
 _RUNS = 10
+_REGIMES_WITH_ODD_BASELINES = 2
 
 
 def fault_rows(monitor: Monitor, dataset: Dataset, exact: Readings, seed: int) -> Dataset:
@@ -33,8 +34,12 @@ def fault_rows(monitor: Monitor, dataset: Dataset, exact: Readings, seed: int) -
         rows = scored_rows(exact, regime, _MOST_BASES)
         healthy = healthy_inputs(monitor, regime, inputs[rows], exact.score[rows])
         faults = FaultMaker(monitor, regime, healthy, rng).recording(count)
+        machines = [faults]
         if front.machines:
-            faults = _leading_to(faults, front.machines)
+            machines = [_leading_to(faults, front.machines)]
+            if regime < _REGIMES_WITH_ODD_BASELINES:
+                machines += _around_baseline_limit(front.machines, rng)
+        faults = np.vstack(machines)
         places = _places_in(regimes, regime, rng)
         if len(places):
             places = places[rng.integers(len(places), size=len(faults))]
@@ -43,7 +48,7 @@ def fault_rows(monitor: Monitor, dataset: Dataset, exact: Readings, seed: int) -
                 expected[:, :features] + faults * front.conditioning.scale[regime, :features]
             )
             conditions.append(places)
-            units += [str(regime)] * len(faults)
+            units += [f"{regime} {number}" for number, rows in enumerate(machines) for _ in rows]
     return Dataset(
         front.features,
         np.vstack(raw),
@@ -75,6 +80,16 @@ def _leading_to(smoothed: Floats, machines: Machines) -> Floats:
             if np.abs(needed).max() <= largest:
                 break
     return np.array(rows)
+
+
+def _around_baseline_limit(machines: Machines, rng: np.random.Generator) -> list[Floats]:
+    """Steady machines whose baselines lie just inside and just outside the limit, both ways."""
+    limit = machines.baseline_limit
+    rows = np.zeros((4, machines.baseline_rows + 2, len(limit)))
+    for machine, share in zip(rows, (0.98, 1.02, -0.98, -1.02), strict=True):
+        feature = rng.integers(len(limit))
+        machine[:, feature] = share * min(limit[feature], GLITCH)
+    return list(rows)
 
 
 def _places_in(regimes: Regimes, regime: int, rng: np.random.Generator) -> Floats:

@@ -12,23 +12,27 @@ from hls4ml_flow.verilog import frames
 from hls4ml_flow.verilog.registers import register_fields
 from hls4ml_flow.verilog.schedule import ceil_div
 
-_CYCLES = 4000
-"""The rows are limited to about this many cycles, as Python handles each beat."""
-_FEWEST_ROWS = 6
+_WORDS = 800
+"""The rows are limited to about this many words, as Python handles each beat."""
+_FEWEST_ROWS, _MOST_ROWS = 6, 40
 
 
 def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
     record, hardware, machines = design.record, design.record.hardware, design.fixed.front.machines
     window = design.fixed.front.window
     learning = (machines.baseline_rows if machines else 0) + window - 1
-    scored = max(_FEWEST_ROWS, _CYCLES // hardware.estimated_latency_cycles - learning)
+    scored = max(_FEWEST_ROWS, min(_MOST_ROWS, _WORDS // faults.features.shape[1]) - learning)
     if hardware.machine_slots:
-        # The first two machines, interleaved.
-        sequences = [rows[: learning + scored // 2 + 1] for rows in rows_by_machine(faults.machine)]
-        chosen = np.column_stack(sequences[: min(2, hardware.machine_slots)]).ravel()
+        # The two machines with most rows, interleaved.
+        longest = sorted(rows_by_machine(faults.machine), key=len, reverse=True)
+        longest = longest[: min(2, hardware.machine_slots)]
+        length = learning + scored // 2 + 1
+        chosen = np.column_stack([r[:length] for r in longest if len(r) >= length] or longest[:1])
+        chosen = chosen.ravel()
     else:
         chosen = np.r_[0, np.random.default_rng(0).integers(len(faults.invalid), size=scored)]
     words = faults.take(chosen)
+    words = words._replace(machine=np.unique(words.machine, return_inverse=True)[1])
     header_words = words.conditions.shape[1] + bool(hardware.machine_slots)
     ways = hardware.engine.ways
     case = {
@@ -42,6 +46,7 @@ def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
         "columns": words.conditions.shape[1],
         "slots": hardware.machine_slots,
         "has_baselines": bool(machines),
+        "odd_baseline": int(machines.baseline_limit[0]) + 1 if machines else 0,
         "window": window,
         "latency": hardware.estimated_latency_cycles,
         "design_id": record.design_id,

@@ -78,15 +78,16 @@ class _Walk:
                 self._record(layer, value)
 
     def _unroll(self, start: Any, cell: list[Any], end: Any) -> None:
-        output, *carried = end.inputs
-        source, outputs = self.values[start.inputs[0]], []
+        collectors = [layer for layer in cell if layer.class_name == "LoopCollect"]
+        source, steps = self.values[start.inputs[0]], []
         for positions in start.get_attr("positions_data"):
             self._record(start, source.picked(positions))
-            self.run(cell)
-            outputs.append(self.values[output])
-            nexts = [self.values[name].closed() for name in carried[::2]]
-            self.values |= zip(carried[1::2], nexts, strict=True)
-        self._record(end, Value.joined(outputs, outputs[0].fraction))
+            self.run([layer for layer in cell if layer not in collectors])
+            steps.append([self.values[layer.inputs[0]] for layer in collectors])
+            nexts = [self.values[name].closed() for name in end.inputs[::2]]
+            self.values |= zip(end.inputs[1::2], nexts, strict=True)
+        for layer, parts in zip(collectors, zip(*steps, strict=True), strict=True):
+            self._record(layer, Value.joined(parts, parts[0].fraction))
 
     def _record(self, layer: Any, value: Value) -> None:
         (name,) = layer.outputs
@@ -258,6 +259,11 @@ def _merge(lowered: Lowered, layer: Any, left: Value, right: Value) -> Value:
     return lowered.combine(left, operator, right)
 
 
+def _transpose(lowered: Lowered, layer: Any, source: Value) -> Value:
+    positions = np.arange(source.size).reshape(layer.get_input_variable().shape)
+    return source.picked(positions.transpose(layer.get_attr("perm")).ravel())
+
+
 def _gather(lowered: Lowered, layer: Any, *parts: Value) -> Value:
     joined = Value.joined(parts, _result_format(layer).fraction)
     return joined.picked(layer.get_attr("positions_data"))
@@ -274,7 +280,7 @@ _OWN_KINDS: dict[str, Any] = {
     "DensePatches": _dense,
     "GatherBits": _gather,
     "LoopState": _state,
-    **dict.fromkeys(["LoopStart", "LoopRails", "LoopEnd", "HealthScore"]),
+    **dict.fromkeys(["LoopStart", "LoopRails", "LoopCollect", "LoopEnd", "HealthScore"]),
 }
 _RULES: dict[str, Callable[..., Value]] = {
     "Dense": _dense,
@@ -291,6 +297,7 @@ _RULES: dict[str, Callable[..., Value]] = {
     "Merge subtract": _merge,
     "Merge multiply": _merge,
     "Merge maximum": _merge,
+    "Transpose": _transpose,
     "Reshape": lambda lowered, layer, source: source,
     **_OWN_KINDS,
 }

@@ -47,7 +47,7 @@ class RunFinder:
         )
 
     def all_runs(self, lanes: int, terms: int) -> tuple[Runs, Ints]:
-        """The runs of all operations, with passes numbered throughout, and each one's first pass."""
+        """The runs of all operations, with passes numbered throughout, and where each starts."""
         counts = [-(-operation.size // lanes) for operation in self._operations]
         starts = np.cumsum([0, *counts])
         passes = starts[self._numbers] + self._outputs // lanes

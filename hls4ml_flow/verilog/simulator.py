@@ -51,6 +51,7 @@ class Simulator:
         options = [
             *("--cc", "--exe", "--build", "--vpi", "--prefix", "Vtop", "--top-module", "hf_bench"),
             *("-O3", "-Wno-fatal", "--x-assign", "fast", "--timescale", "1ns/1ns"),
+            *("--converge-limit", "10000000"),
             *("--unroll-count", "4096", "--output-split", "0", "-MAKEFLAGS", "OPT_FAST=-O2"),
             *("-LDFLAGS", "-Lcocotb -lcocotbvpi_verilator", f"-DDESIGN={self.top}"),
             *(f"-GINPUT_BITS={self.input_bits}", f"-GOUTPUT_BITS={self.output_bits}"),
