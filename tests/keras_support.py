@@ -5,7 +5,7 @@ import numpy as np
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.importers.keras_model import read_keras
-from hls4ml_flow.importers.keras_runtime import need
+from hls4ml_flow.importers.keras_runtime import floats, need
 from hls4ml_flow.importers.source import Blocked, Options, refusal
 from hls4ml_flow.network.builder import GraphBuilder
 
@@ -56,7 +56,8 @@ def assert_computes(source, rows, expected, tolerance=1e-4):
     _, graph, names = traced(source, rows.shape[1:])
     tensors = graph.run(rows.reshape(len(rows), -1))
     assert source.references
-    for at, (name, wanted) in enumerate(zip(names, keras.tree.flatten(expected), strict=True)):
+    expected = map(floats, keras.tree.flatten(expected))
+    for at, (name, wanted) in enumerate(zip(names, expected, strict=True)):
         results = [forward([rows], at) for forward in source.references.values()]
         for result in [tensors[name], *results]:
             np.testing.assert_allclose(
