@@ -18,6 +18,7 @@ NARROW = {
     "one, twice": (THREE[:, :1] * [1, 1.8] + [0, 32], 0),
     "two": (THREE[:, :2], 1),
     "four": (noise(1000, 4), 3),
+    "nearly duplicated": (np.c_[THREE, THREE[:, 0] + 0.01 * noise(1000, 1, seed=1)[:, 0]], 2),
     "constant": (np.c_[THREE, np.ones((1000, 2))], 2),
     "duplicated and rounded": (np.c_[THREE, np.round(2 * THREE, 4)], 2),
 }

@@ -7,8 +7,9 @@ from hls4ml_flow.records import Floats
 from hls4ml_flow.training.options import Options
 
 _USUAL_LATENT = 4
-_LEAST_VARIANCE = 1e-6
-"""As a share of the largest. A weaker direction is the rounding of a duplicated column."""
+_ROUNDING = 1e-6
+_HARD_TO_BUILD = 3e-4
+"""An error below this share of the variance tends to need more bits than the hardware has."""
 
 
 def with_latent(options: Options, targets: Floats) -> Options:
@@ -16,7 +17,7 @@ def with_latent(options: Options, targets: Floats) -> Options:
 
     A latent of 0 means that there is nothing to compress, and so no network.
     """
-    rank = _rank(targets)
+    rank = _rank(targets, _HARD_TO_BUILD if options.latent is None else _ROUNDING)
     if options.model == "vae":
         # Its KL term keeps a VAE from copying.
         return options.replace(latent=options.latent or int(np.clip(rank - 1, 1, _USUAL_LATENT)))
@@ -40,8 +41,9 @@ def with_latent(options: Options, targets: Floats) -> Options:
     return options.replace(latent=0, hidden=())
 
 
-def _rank(values: Floats) -> int:
+def _rank(values: Floats, negligible: float) -> int:
+    """How many directions leave only a `negligible` share of the strongest one's variance."""
     values = values - values.mean(axis=0)
     narrow = values if len(values) > values.shape[1] else values.T
     variances = np.linalg.eigvalsh(narrow.T @ narrow)
-    return int(np.sum(variances > _LEAST_VARIANCE * variances[-1]))
+    return int(np.sum(np.cumsum(variances) > negligible * variances[-1]))
