@@ -12,7 +12,7 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.monitor import Monitor, Prepared, judge, run_network
 from hls4ml_flow.monitor.readings import Debounce, Readings, Status, blocks
 from hls4ml_flow.network.graph import INPUT, Dense, every_node
-from hls4ml_flow.quantize.arithmetic import rails, to_saturated
+from hls4ml_flow.quantize.arithmetic import rails, signed_bits, to_saturated
 from hls4ml_flow.quantize.blame import layer_errors, worst_layer
 from hls4ml_flow.quantize.faults import FaultMaker, affordable, healthy_inputs
 from hls4ml_flow.quantize.formats import Precision, quantize_network
@@ -20,15 +20,15 @@ from hls4ml_flow.quantize.front import quantize_front
 from hls4ml_flow.quantize.gate import ACCURATE_UP_TO, accuracy
 from hls4ml_flow.quantize.machines import MAX_FRACTION
 from hls4ml_flow.quantize.monitor import FixedMonitor
-from hls4ml_flow.quantize.network import FULL_SCALE, FixedNetwork
+from hls4ml_flow.quantize.network import FULL_SCALE, FixedDense, FixedNetwork
 from hls4ml_flow.quantize.points import BinaryPoints, Ranges
 from hls4ml_flow.records import Bools, Floats, Ints
 
 MAX_BITS = 25
 MIN_BITS = 4
 _DSP_BITS = 18
-_MARGIN = 0.65
-"""The search may use this share of the tolerance, as unseen rows will differ."""
+_MARGIN_ROWS, _MARGINS = (100, 1000), (0.4, 0.65)
+"""By the rows seen in a condition, the share of the tolerance that leaves room for unseen ones."""
 _GRID_MARGIN_BITS = 3
 """Rounding can flip a trained quantizer's step: rare and large, so a sample understates it."""
 _HEADROOM = 1.5
@@ -67,6 +67,7 @@ def quantize_monitor(
     # Where the score leaves it out, the reconstruction error can be the larger of the two.
     errors = [s.exact.reconstruction_error[_in_range(monitor, s)].max(initial=0) for s in samples]
     highest_score = 4 * max(ACCURATE_UP_TO * float(monitor.threshold.max()), *errors)
+    margin = float(np.interp(len(searched_rows) / len(monitor.threshold), _MARGIN_ROWS, _MARGINS))
     finest_input = MAX_FRACTION if monitor.front.machines else None
 
     def network_at(precision: Precision) -> FixedNetwork:
@@ -79,7 +80,7 @@ def quantize_monitor(
         network = network_at(
             Precision(value_bits=value_bits, weight_bits=weight_bits, table_bits=table_bits)
         )
-        return not any(_failures(monitor, network, s, _MARGIN * tolerance) for s in samples)
+        return not any(_failures(monitor, network, s, margin * tolerance) for s in samples)
 
     with progress("Searching for the precision"):
         precision = _cheapest(passes, max_bits)
@@ -100,6 +101,9 @@ def quantize_monitor(
                 f"{monitor.front.regimes.names[sample.regime]!r}, {failures[0]}; layer {layer!r} "
                 f"adds most. {remedy} --tolerance."
             )
+    # Trained quantizers keep their own widths.
+    layers = [node for node, _ in every_node(network.nodes) if isinstance(node, FixedDense)]
+    precision = precision.replace(weight_bits=signed_bits(0, *(layer.weights for layer in layers)))
     fixed = FixedMonitor(
         front=quantize_front(monitor.front, network.bits, network.fractions[INPUT]),
         network=network,
