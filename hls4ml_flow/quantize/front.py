@@ -88,7 +88,8 @@ class FixedFront(Record):
         if self.machines:
             tracked = self.machines.track(values, saturated, words.machine[known])
         else:
-            tracked = Tracked(values, *np.zeros((2, len(values)), bool), saturated)
+            never = np.zeros_like(saturated)
+            tracked = Tracked(values, never, never, saturated)
         return prepared_from(
             words.invalid, regime, words.machine, tracked, self.window, bool(self.machines)
         )

@@ -141,7 +141,8 @@ class Scheduler:
         """Of the next few operations that can run, the one that idles least goes first."""
         runs = self._finder.by_operation(shape.lanes, shape.terms)
         timeline, waiting = _Timeline(self._lowered, shape, runs), list(self._lowered.operations)
-        done, placed = {self._lowered.input}, []
+        done = {self._lowered.input}
+        placed: list[Placed] = []
         while waiting:
             chosen = waiting[0]
             if placed and timeline.stall(chosen):
