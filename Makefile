@@ -15,11 +15,14 @@ BIN := $(VENV)/bin
 FLOW := $(BIN)/hls4ml-flow
 DEMO := build/demo
 need = $(if $($(1)),"$($(1))",$(error Give $(1)=..., as in `make $@ $(1)=$(if $(filter PORT,$(1)),/dev/ttyUSB1,rows.csv)`))
+KERAS_MODEL = $(filter %.keras %.h5 %.hdf5,$(MODEL))$(wildcard $(MODEL)/saved_model.pb)
 
-.PHONY: help demo train build verify score evaluate prepared ip project bitstream monitor doctor test lint bench
+.PHONY: help demo inspect train build verify score evaluate
+.PHONY: prepared ip project bitstream monitor doctor test lint bench
 
 help:
 	@echo "make demo                             train, build and verify on a simulated machine"
+	@echo "make inspect MODEL=...                list its layers, size and unsupported pieces"
 	@echo "make train DATA=... [MODEL_DIR=...]   train an autoencoder"
 	@echo "make build [MODEL=...] [DATA=...]     write the HLS project and the Verilog IP to DIR"
 	@echo "make verify [DATA=...]                simulate DIR under the gate"
@@ -42,7 +45,12 @@ $(VENV)/torch: $(VENV)/base
 	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable ".[torch]"
 	touch $@
 
-$(VENV)/dev: $(VENV)/torch
+# Little of TensorFlow's Python is ever imported, so it is not compiled ahead.
+$(VENV)/keras: $(VENV)/base
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[keras]"
+	touch $@
+
+$(VENV)/dev: $(VENV)/torch $(VENV)/keras
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@
 
@@ -58,10 +66,13 @@ FORCE:
 demo: $(DEMO)/ip/design.json
 	$(FLOW) verify $(DEMO)/ip
 
+inspect: $(VENV)/base
+	$(FLOW) inspect "$(MODEL)" $(ARGS)
+
 train: $(VENV)/torch
 	$(FLOW) train $(call need,DATA) --out "$(MODEL_DIR)" $(ARGS)
 
-build: $(VENV)/base
+build: $(VENV)/$(if $(KERAS_MODEL),keras,base)
 	$(FLOW) build "$(MODEL)" $(if $(DATA),--data "$(DATA)") $(ON_BOARD) --out "$(DIR)" $(ARGS)
 
 verify: $(VENV)/base

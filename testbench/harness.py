@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 from cocotb.clock import Clock
-from cocotb.triggers import ClockCycles, Timer, with_timeout
+from cocotb.triggers import ClockCycles, RisingEdge, Timer, with_timeout
 from cocotbext.axi import (
     AxiLiteBus,
     AxiLiteMaster,
@@ -69,8 +69,9 @@ class Harness:
     @classmethod
     async def start(cls, dut: Any, seed: int) -> Self:
         dut.replay.value = dut.aresetn.value = 0
+        dut.hurry.value = 1
         await Timer(1, "ns")
-        Clock(dut.aclk, _PERIOD_NS, "ns", impl="py").start()
+        Clock(dut.aclk, _PERIOD_NS, "ns", impl="gpi").start()
         await ClockCycles(dut.aclk, 2)
         harness = cls(dut, seed)
         await harness.reset()
@@ -89,6 +90,13 @@ class Harness:
     def disturb_streams(self) -> None:
         for end in (self.source, self.sink):
             end.set_pause_generator(_pauses(random.Random(self.rng.random())))
+
+    async def pass_cycles(self, cycles: int) -> None:
+        """Exactly this many, at the clock's own pace."""
+        self.dut.hurry.value = 0
+        await Timer(cycles * _PERIOD_NS + 1, "ns")
+        await RisingEdge(self.dut.aclk)
+        self.dut.hurry.value = 1
 
     def disturb_bus(self) -> None:
         writing, reading = self.bus.write_if, self.bus.read_if

@@ -20,8 +20,16 @@ LEARN, READ, WRITE, RESUME, FORGET = range(1, 6)
 TESTING = 6
 MOST_SELF_TEST_CYCLES = 30_000
 """Python runs on every clock here, so a longer self-test is left to the hardware."""
-FIRST_OK = next(i for i, result in enumerate(CASE.results) if Result(*result).status == OK)
+FIRST_OK = next((i for i, found in enumerate(CASE.results) if Result(*found).status == OK), 0)
 OK_ROW = CASE.rows[FIRST_OK]
+NOTHING_IS_OK = Result(*CASE.results[FIRST_OK]).status != OK
+
+
+def steady_row() -> list[int]:
+    """A row that stays `ok` when it is repeated: with state, its machine's first."""
+    if not CASE.slots:
+        return list(OK_ROW)
+    return next([OK_ROW[0], *row[1:]] for row in CASE.rows if row[0] & 0xFFFF == OK_ROW[0])
 
 
 async def started(dut: Any, seed: int) -> Harness:
@@ -38,7 +46,7 @@ async def gaps_and_stalls(dut: Any) -> None:
     harness = await Harness.start(dut, 1)
     harness.disturb_streams()
     await harness.expect_rows()
-    await ClockCycles(dut.aclk, CASE.latency + 20)
+    await harness.pass_cycles(CASE.latency + 20)
     assert harness.sink.empty(), "there are more results than rows"
     assert await harness.read("rows.count") == len(CASE.rows), "the row counter is wrong"
 
@@ -81,9 +89,9 @@ async def broken_frames_are_invalid_and_leave_no_trace(dut: Any) -> None:
 async def reset_in_mid_frame(dut: Any) -> None:
     harness = await Harness.start(dut, 3)
     beats = len(OK_ROW) // CASE.ways
-    for cycles in (2 + beats // 2, harness.rng.randrange(CASE.latency), CASE.latency - 3):
+    for cycles in (beats // 2, harness.rng.randrange(CASE.latency), CASE.latency - 4):
         harness.send(CASE.rows[-1])
-        await ClockCycles(dut.aclk, cycles)
+        await harness.pass_cycles(cycles)
         await harness.reset()
         await harness.expect_rows(1)
     await harness.reset()
@@ -116,18 +124,18 @@ async def registers(dut: Any) -> None:
     assert not dut.healthy.value, "healthy before any row"
 
 
-@cocotb.test()
+@cocotb.test(skip=NOTHING_IS_OK)
 async def alarm_latches_until_acknowledged(dut: Any) -> None:
     harness = await started(dut, 6)
     await harness.write("threshold", value=ALL_ONES)
     await harness.write("events", alarm=1, odd_baseline=1)
-    assert not (await harness.score(OK_ROW)).alarm, "an alarm below the threshold"
+    assert not (await harness.score(steady_row())).alarm, "an alarm below the threshold"
     assert dut.healthy.value and not dut.alarm.value and not dut.irq.value, "pins after a good row"
     await harness.write("threshold", value=0)
-    found = await harness.score(OK_ROW)
+    found = await harness.score(steady_row())
     assert found.alarm and await harness.read("score.value") == found.score, "no alarm when over"
     await harness.write("threshold", value=ALL_ONES)
-    await harness.score(OK_ROW)
+    await harness.score(steady_row())
     assert dut.alarm.value and dut.irq.value and not dut.healthy.value, "the alarm did not latch"
     await harness.write("interrupt", mask=0)
     await ClockCycles(dut.aclk, 2)
@@ -137,14 +145,14 @@ async def alarm_latches_until_acknowledged(dut: Any) -> None:
     assert not dut.alarm.value and dut.healthy.value, "the acknowledgement is ignored"
 
 
-@cocotb.test()
+@cocotb.test(skip=NOTHING_IS_OK)
 async def debounce_counts_n_of_m(dut: Any) -> None:
     harness = await started(dut, 7)
     await harness.write("debounce", needed=2, window=3)
     overs, alarms = [0, 0, 1, 0, 1, 0, 0], []
     for over in overs:
         await harness.write("threshold", value=0 if over else ALL_ONES)
-        alarms.append((await harness.score(OK_ROW)).alarm)
+        alarms.append((await harness.score(steady_row())).alarm)
     assert alarms[2:] == [False, False, True, False, False], f"2 of 3 gave {alarms} for {overs}"
 
 
@@ -157,26 +165,26 @@ async def watchdog_flags_silence(dut: Any) -> None:
     await harness.score(CASE.rows[1])
     assert not await harness.read("events.silent"), "silent while rows flow"
     await harness.write("events", alarm=1)
-    await ClockCycles(dut.aclk, patience)
+    await harness.pass_cycles(patience)
     assert await harness.read("events.silent") and dut.irq.value, "silence is not flagged"
     assert await harness.read("state.silent") and not dut.healthy.value, "healthy while silent"
     await harness.score(CASE.rows[2])
     assert not await harness.read("state.silent"), "still silent after a row"
 
 
-@cocotb.test(skip=CASE.self_test_cycles > MOST_SELF_TEST_CYCLES)
+@cocotb.test(skip=NOTHING_IS_OK or CASE.self_test_cycles > MOST_SELF_TEST_CYCLES)
 async def self_test_passes_and_leaves_no_trace(dut: Any) -> None:
     harness = await started(dut, 11)
     assert await harness.read("hardware.id") == CASE.hardware_id, "hardware is wrong"
     await harness.write("action", code=2)
     for _ in range(CASE.self_test_cycles // 100 + 2):
         if await harness.read("model.state") == TESTING:
-            await ClockCycles(dut.aclk, 100)
+            await harness.pass_cycles(100)
     assert await harness.read("model.tested"), "the self-test did not pass"
     assert (await harness.score(OK_ROW)).score == CASE.results[FIRST_OK][0], "it left a trace"
 
 
-@cocotb.test(skip=not CASE.columns)
+@cocotb.test(skip=NOTHING_IS_OK or not CASE.columns)
 async def unknown_condition_is_not_scored(dut: Any) -> None:
     harness = await started(dut, 9)
     row = list(OK_ROW)
@@ -196,7 +204,11 @@ async def command(harness: Harness, code: int, **selection: int) -> int:
     raise AssertionError("a command never finished")
 
 
-@cocotb.test(skip=not CASE.slots)
+async def whole_window(harness: Harness, row: list[int]) -> Result:
+    return [await harness.score(row) for _ in range(CASE.window)][-1]
+
+
+@cocotb.test(skip=NOTHING_IS_OK or not CASE.has_baselines)
 async def machine_state_is_saved_and_restored(dut: Any) -> None:
     harness = await Harness.start(dut, 10)
     slot = OK_ROW[0]
@@ -211,7 +223,7 @@ async def machine_state_is_saved_and_restored(dut: Any) -> None:
     cells = [{"feature": f, "smoothed": s} for f in range(CASE.features) for s in (0, 1)]
     saved = [await command(harness, READ, slot=slot, **cell) for cell in cells]
     assert await harness.read("reply.ready") and any(saved[::2]), "no baseline was learnt"
-    expected = await harness.score(last_row)
+    expected = await whole_window(harness, last_row)
     assert expected.status != CALIBRATING, f"row {last} is still calibrating"
 
     await harness.reset()
@@ -222,8 +234,15 @@ async def machine_state_is_saved_and_restored(dut: Any) -> None:
             await command(harness, WRITE, slot=slot, **cell)
         assert (await harness.score(last_row)).status == CALIBRATING, "scored before resume"
         await command(harness, RESUME, slot=slot)
-        found = await harness.score(last_row)
+        found = await whole_window(harness, last_row)
         assert (found.score == expected.score) == (values is saved), f"restoring gave {found}"
+    await harness.write("events", odd_baseline=1)
+    await harness.write("restore", value=CASE.odd_baseline)
+    await command(harness, WRITE, slot=slot)
+    await command(harness, RESUME, slot=slot)
+    found = await harness.score(steady_row())
+    is_reported = found.alarm and await harness.read("events.odd_baseline")
+    assert is_reported, f"an odd baseline gave {found}"
     await command(harness, FORGET, slot=slot)
     assert (await harness.score(last_row)).status == CALIBRATING, "forget is ignored"
     assert (await harness.score([CASE.slots, *last_row[1:]])).status == INVALID, "no such slot"

@@ -124,7 +124,9 @@ def assert_reference(results, design, dataset):
     assert [r.condition for r in results] == [
         [*front.regimes.names, ""][r] for r in expected.regime
     ]
-    tops = [tuple(front.features[i] for i in top if i >= 0) for top in expected.top_features]
+    tops = [
+        tuple(front.contribution_names()[i] for i in top if i >= 0) for top in expected.top_features
+    ]
     assert [r.top_features for r in results] == tops
 
 

@@ -59,7 +59,7 @@ hf_result hf_decode(const hf_design *design, const uint32_t words[4]) {
     result.reconstruction_error = has_score ? words[1] * design->score_lsb : NAN;
     result.regime = has_score ? (int)(flags >> 8 & 0xff) : -1;
     for (int i = 0; i < 3; i++)
-        result.top_features[i] = top[i] < design->features ? (int)top[i] : -1;
+        result.top_features[i] = top[i] != 0xffff ? (int)top[i] : -1;
     result.alarm = flags & 16;
     result.warning = flags & 32;
     result.odd_baseline = flags & 64;

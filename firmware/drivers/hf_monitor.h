@@ -47,7 +47,7 @@ typedef struct {
 typedef struct {
     uint32_t status;                    /* one of HF_STATE_STATUS_* */
     double score, reconstruction_error; /* NaN for an invalid row or an unknown condition */
-    int regime, top_features[3];        /* -1 where there is none */
+    int regime, top_features[3];        /* in interface.json's regimes and contributions, or -1 */
     bool healthy, alarm, warning, odd_baseline;
 } hf_result;
 

@@ -206,7 +206,7 @@ class Monitor:
         self.link.write(place["address"], [word])
 
     def score(self, row: Row, slot: int = 0, learn: bool = False) -> Result:
-        """`row` has each feature and condition by name. `learn` begins the slot's baseline."""
+        """`row` has each feature and condition by name. `learn` begins the slot's state anew."""
         return self.score_words([self.encode(row, slot, learn)])[0]
 
     def score_rows(self, rows: Iterable[Row], slot: int = 0) -> list[Result]:
@@ -238,7 +238,7 @@ class Monitor:
         status, names = self._name("state.status", flags & 7), self.interface["regimes"]
         has_score = status in ("ok", "calibrating", "saturated")
         lsb = self.interface["score_lsb"] if has_score else math.nan
-        features = [feature["name"] for feature in self.interface["features"]]
+        features = self.interface["contributions"]
         return Result(
             status,
             score * lsb,

@@ -56,7 +56,7 @@ module hf_verdict (
       no_model_q <= no_model;
       odd_q <= is_odd;
       over_q <= over;
-      alarm_q <= status == SATURATED || (is_ok && debounced);
+      alarm_q <= status == SATURATED || is_odd || (is_ok && debounced);
       warning_q <= over || (is_ok && score > warning_level);
     end
     is_new <= done && !rst;

@@ -1,4 +1,4 @@
-// Sends VALUE_BITS - 1 pseudo-random rows to the engine, from full scale down to the last bit, and
+// Sends VALUE_BITS - 2 pseudo-random rows to the engine, from half scale down to the last bit, and
 // folds their scores into a signature. Each row follows the score of the one before.
 // finished pulses a cycle after the last score. Everything restarts while run is low.
 module hf_self_test #(
@@ -48,7 +48,7 @@ module hf_self_test #(
     end
     if (!run) begin
       {group_q, signature} <= '0;
-      mask_q <= {VALUE_BITS{1'b1}} >> 1;
+      mask_q <= {VALUE_BITS{1'b1}} >> 2;
     end
   end
 endmodule

@@ -29,10 +29,15 @@ def needs_of(layout: Layout, board: Board) -> Needs:
     memories = [Memory(*shape) for shape in layout.memories.values()]
     memories += [Memory(ways * bits, engine["WORDS"])] * banks
     memories += [Memory(ways * bits, engine["WORDS"] * banks)] * engine["HAS_OPERANDS"]
-    if slots:
+    if front["WINDOW"] > 1:
+        ring = 2 ** (front["WINDOW"] * front["ROW"] + ways - 1).bit_length()
+        memories += [Memory(bits, slots * ring // ways)] * ways
+        memories.append(Memory(ring.bit_length() + front["WINDOW"].bit_length(), slots))
+    memories.append(Memory(31, slots))  # Debounce.
+    if "BASELINE_ROWS" in front:
         states = 2 * ways * front["STATE_BITS"], 2 * slots * front["GROUPS"]
         progress = Memory(front["BASELINE_ROWS"].bit_length() + 3, slots)
-        memories += [Memory(*states, bool(front["SERIAL"])), Memory(31, slots), progress]
+        memories += [Memory(*states, bool(front["SERIAL"])), progress]
     if board.pins:
         memories.append(Memory(8, frame_bytes(layout)))
     return Needs(multipliers, memories=memories, luts=_luts(front, engine))
@@ -54,6 +59,7 @@ def _luts(front: dict[str, int], engine: dict[str, int]) -> int:
     bits, sum_bits = engine["VALUE_BITS"], engine["SUM_BITS"]
     way = 14 * sum_bits + 35 * bits + 22 * front.get("STATE_BITS", 0)
     way += 25 * bits * (("SEGMENTS" in engine) + engine["HAS_MULTIPLIER"])
+    way += 5 * bits * (front["WINDOW"] > 1)
     way += 0 if front["SERIAL"] else 150 * front["SLOPES"]
     array = engine["LANES"] * (2 * sum_bits + engine["TERMS"] * (bits + engine["WEIGHT_BITS"]))
     return 2850 + 90 * front["COLUMNS"] + engine["WAYS"] * way + array

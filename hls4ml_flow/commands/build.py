@@ -4,6 +4,7 @@ import math
 import re
 import zlib
 from collections.abc import Sequence
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
 from hls4ml_flow.monitor.readings import MAX_DEBOUNCE, Debounce
 from hls4ml_flow.network.graph import Network
 from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS, quantize_monitor
-from hls4ml_flow.training.folder import load_model_folder
+from hls4ml_flow.training.folder import is_model_folder, load_model_folder
 from hls4ml_flow.training.regimes import fit_regimes
 from hls4ml_flow.training.thresholds import calibrate
 from hls4ml_flow.verification import design
@@ -58,6 +59,13 @@ def build(
     unit: str | None = None,
     label: str | None = None,
     scaler: Scaler | None = None,
+    decoder: Any = None,
+    arch: str | None = None,
+    input_shape: Sequence[int] | None = None,
+    window: int | None = None,
+    output: str | None = None,
+    z_mean: str | None = None,
+    kl_weight: float | None = None,
     threshold: float | None = None,
     false_alarm_rate: float | None = None,
     multipliers: int | None = None,
@@ -77,7 +85,7 @@ def build(
 ) -> design.Design:
     """Write the build folder `out`. docs/commands.md explains the options.
 
-    `model` is an ONNX file, a `torch.nn.Module`, or a folder from `train`.
+    `model` is a model file, a PyTorch or Keras model, or a folder from `train`.
     """
     for option, value, low, high in (
         ("multipliers", multipliers, 1, MAX_MULTIPLIERS),
@@ -87,12 +95,14 @@ def build(
         ("max-bits", max_bits, MIN_BITS, MAX_BITS),
         ("spare-bits", spare_bits, 0, 8),
         ("threshold", threshold, 1e-100, 1e100),
-        ("watchdog", watchdog, 0, 1e9),
+        ("watchdog", watchdog, 0.0, 1e9),
         ("machines", machines, 1, MAX_MACHINES),
         ("seed", seed, 0, 2**63),
     ):
-        if value is not None and not low <= value <= high:
-            raise FlowError(f"--{option} is {value:g}. Give a value from {low:g} to {high:g}.")
+        kind = Integral if isinstance(low, int) else Real
+        if value is not None and not (isinstance(value, kind) and low <= value <= high):
+            what = "a whole number" if kind is Integral else "a value"
+            raise FlowError(f"--{option} is {value!r}. Give {what} from {low:g} to {high:g}.")
     target, clock_given = None if board is None else find_board(board), clock is not None
     deployed = None
     if like is not None:
@@ -118,20 +128,36 @@ def build(
 
     roles = roles_from(features, ignore, condition, unit, label)
     monitor: Monitor | None = None
-    if isinstance(model, str | Path) and Path(model).is_dir():
-        if roles != Roles() or scaler is not None or false_alarm_rate is not None:
+    reading = {
+        "scaler": scaler,
+        "decoder": decoder,
+        "arch": arch,
+        "input_shape": input_shape,
+        "window": window,
+        "output": output,
+        "z_mean": z_mean,
+        "kl_weight": kl_weight,
+    }
+    reading = {option: value for option, value in reading.items() if value is not None}
+    if is_model_folder(model):
+        if roles != Roles() or reading or false_alarm_rate is not None:
             raise FlowError(
-                f"{model} remembers its columns, scaling and false-alarm rate. Leave those options "
+                f"{model} remembers its columns, model and false-alarm rate. Leave those options "
                 "out, or give them to `train`."
             )
         monitor, roles, dataset = _trained(Path(model), data)
         front, network = monitor.front, monitor.network
     else:
-        front, network, dataset = _imported(model, data, roles, scaler)
+        front, network, dataset = _imported(model, data, roles, reading)
     roles = roles.replace(features=front.features, ignore=())
     if monitor is None or threshold is not None:
         wanted = 0.01 if false_alarm_rate is None else false_alarm_rate
         monitor = calibrate(front, network, dataset, false_alarm_rate=wanted, threshold=threshold)
+    if (monitor.typical_score > monitor.threshold).any():
+        say(
+            f"Most healthy rows will alarm: they score about {monitor.typical_score.max():.3g}. "
+            "Check that --threshold is in the score's units."
+        )
     monitor = monitor.replace(debounce=deployed.monitor.debounce if deployed else settling)
     if deployed:
         check_same_inputs(monitor, deployed)
@@ -176,7 +202,7 @@ def build(
         interface = staging / "rtl" / "interface.json"
         write_interface(
             interface,
-            monitor.front.features,
+            monitor.front,
             fixed,
             shape.ways,
             slots,
@@ -229,7 +255,7 @@ def _watchdog_cycles(seconds: float | None, clock_mhz: float) -> int:
 
 
 def _debounce(text: str) -> Debounce:
-    match = re.fullmatch(r"(\d{1,9}) *(?:/|of) *(\d{1,9})", text.strip())
+    match = re.fullmatch(r"(\d{1,9}) *(?:/|of) *(\d{1,9})", str(text).strip())
     if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_DEBOUNCE:
         raise FlowError(
             f"--debounce is {text!r}. Give N/M, such as 3/5, with M up to {MAX_DEBOUNCE}."
@@ -244,7 +270,7 @@ def _trained(folder: Path, data: Source | None) -> tuple[Monitor, Roles, Dataset
 
 
 def _imported(
-    model: Any, data: Source | None, roles: Roles, scaler: Scaler | None
+    model: Any, data: Source | None, roles: Roles, options: dict[str, Any]
 ) -> tuple[FrontEnd, Network, Dataset]:
     from hls4ml_flow.importers.model import import_model  # ONNX Runtime is slow to import.
 
@@ -254,7 +280,7 @@ def _imported(
         raise FlowError("A model file needs --data: healthy rows from every operating condition.")
     dataset = read_dataset(data, roles)
     with progress("Importing the model"):
-        imported = import_model(model, dataset, scaler=scaler)
+        imported = import_model(model, dataset, **options)
     for note in imported.notes:
         say(note)
     regimes = fit_regimes(dataset)
@@ -262,13 +288,18 @@ def _imported(
     conditioning = Conditioning(
         mean=np.tile(imported.mean, every_regime), scale=np.tile(imported.scale, every_regime)
     )
-    front = FrontEnd(features=dataset.feature_names, regimes=regimes, conditioning=conditioning)
+    front = FrontEnd(
+        features=dataset.feature_names,
+        regimes=regimes,
+        conditioning=conditioning,
+        window=imported.window,
+    )
     return front, imported.network, dataset
 
 
 def _slots(monitor: Monitor, dataset: Dataset, machines: int | None) -> int:
     in_data = int(dataset.machine_numbers().max()) + 1
-    if monitor.front.machines:
+    if monitor.front.has_state:
         return machines or min(in_data, _DEFAULT_MACHINES)
     if machines or (in_data > 1 and monitor.debounce.window > 1):
         raise FlowError(

@@ -7,12 +7,20 @@ import numpy as np
 
 from hls4ml_flow.console import say
 from hls4ml_flow.data.dataset import Dataset, roles_from
+from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.regimes import BETWEEN
 from hls4ml_flow.training.fitting import fit
 from hls4ml_flow.training.folder import TrainedModel, load_model_folder, save_model_folder
-from hls4ml_flow.training.options import ConditioningKind, Likelihood, ModelKind, Options, ScoreKind
+from hls4ml_flow.training.options import (
+    ConditioningKind,
+    Form,
+    Likelihood,
+    ModelKind,
+    Options,
+    ScoreKind,
+)
 
 __all__ = ["TrainedModel", "load_model_folder", "train"]
 
@@ -34,9 +42,11 @@ def train(
     discover_regimes: bool = _DEFAULT.discover_regimes,
     baseline_rows: int = _DEFAULT.baseline_rows,
     smoothing_shift: int | None = _DEFAULT.smoothing_shift,
+    form: Form = _DEFAULT.form,
+    window: int | None = _DEFAULT.window,
     model: ModelKind = _DEFAULT.model,
     hidden: Sequence[int] | None = _DEFAULT.hidden,
-    latent: int = _DEFAULT.latent,
+    latent: int | None = _DEFAULT.latent,
     conditional: bool = _DEFAULT.conditional,
     likelihood: Likelihood = _DEFAULT.likelihood,
     beta: float = _DEFAULT.beta,
@@ -66,8 +76,8 @@ def train(
         held_out = np.arange(len(dataset) + len(extra)) >= len(dataset)
         dataset = _joined(dataset, extra)
     trained = fit(dataset, roles, options, held_out)
-    save_model_folder(trained, dataset, Path(out))
-    _report(trained, Path(out))
+    save_model_folder(trained, dataset, expanded(out))
+    _report(trained, expanded(out))
     return trained
 
 
@@ -100,12 +110,18 @@ def _report(trained: TrainedModel, out: Path) -> None:
     options, features = trained.options, len(trained.monitor.front.features)
     sizes = (features, *(options.hidden or ()))
     shape = "-".join(map(str, (*sizes, options.latent, *reversed(sizes))))
-    say(f"Network: {shape} {options.model.upper()}{'' if options.hidden else ', linear'}.")
+    kind = options.model.upper() + ("" if options.hidden else ", linear")
+    if (window := trained.monitor.front.window) > 1:
+        macs = trained.monitor.network.macs()
+        kind += f", {options.form} over {window} rows, {macs:,} multiplications a row"
+    if options.latent:
+        say(f"Network: {shape} {kind}.")
+    else:
+        say("The rows vary in one direction only, so the score is their squared deviation.")
     if machines := trained.monitor.front.machines:
-        say(
-            f"Each machine: a baseline of {machines.baseline_rows} rows, then smoothing by "
-            f"1/{2**machines.smoothing_shift}."
-        )
+        shift = machines.smoothing_shift
+        smoothing = f", then smoothing by 1/{2**shift}" if shift else ""
+        say(f"Each machine: a baseline of {machines.baseline_rows} rows{smoothing}.")
     if trained.probe:
         say(
             f"A probe finds the condition from the latent {trained.probe.accuracy:.0%} of the time "

@@ -13,21 +13,22 @@ from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.store import fingerprint
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.hls.csim import compile_hls
+from hls4ml_flow.monitor.monitor import Inputs
 from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.monitor.regimes import BETWEEN, UNKNOWN
 from hls4ml_flow.quantize.blame import layer_errors, worst_layer
 from hls4ml_flow.quantize.gate import Accuracy, accuracy
-from hls4ml_flow.records import Bools, Floats
+from hls4ml_flow.records import Bools
 from hls4ml_flow.tools import find_tool
 from hls4ml_flow.verification.design import Design, open_build
-from hls4ml_flow.verification.fault_rows import fault_rows
+from hls4ml_flow.verification.fault_rows import fault_rows, scored_rows
 from hls4ml_flow.verification.protocol import run_protocol_tests
 from hls4ml_flow.verification.report import ConditionReport, Report
 from hls4ml_flow.verification.simulate import RtlRun, run_csim, run_rtl, simulator_for
 
 
 class _Outcome(NamedTuple):
-    inputs: Floats
+    inputs: Inputs
     exact: Readings
     rtl: RtlRun
     rtl_differs: Bools
@@ -42,7 +43,9 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
     design = open_build(folder)
     design.check_files()
     record = design.record
-    dataset = design.rows() if data is None else read_dataset(data, design.roles)
+    dataset = (
+        design.rows() if data is None else read_dataset(data, design.roles.replace(label=None))
+    )
     # If this run is cut short, an earlier verdict must not stand for it.
     Report.unverified(record).with_boards(design.folder).write(design.folder)
     verilator = find_tool("verilator")
@@ -62,9 +65,7 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
         with progress("Testing the interfaces"):
             checks = protocol.result()
 
-    searched = np.zeros(len(dataset), bool)
-    if data is None or fingerprint(dataset) == record.data_fingerprint:
-        searched[record.searched_rows] = True
+    searched = _searched(design, dataset)
     regimes = range(len(design.monitor.threshold))
     conditions = [_condition(design, regime, real, searched, faulty) for regime in regimes]
     checks["unscored_rows"] = _unscored_failure(real)
@@ -89,6 +90,15 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
     report = report.with_boards(design.folder)
     report.write(design.folder)
     return report
+
+
+def _searched(design: Design, dataset: Dataset) -> Bools:
+    """Which rows the precision search saw: by position in its own data, and elsewhere by value."""
+    rows = design.record.searched_rows
+    if fingerprint(dataset) == design.record.data_fingerprint:
+        return np.isin(np.arange(len(dataset)), rows)
+    seen = {row.tobytes() for row in design.rows().features[rows]}
+    return np.array([row.tobytes() in seen for row in dataset.features], bool)
 
 
 def _simulate(design: Design, dataset: Dataset, exact: Readings) -> _Outcome:
@@ -145,16 +155,14 @@ def _condition(
     failures += [
         f"on {g}, {text}" for g, found in groups.items() for text in found.failures(tolerance)
     ]
-    inputs = [
-        o.inputs[(o.exact.regime == regime) & (o.exact.status == Status.OK)] for o in (real, faulty)
-    ]
+    inputs = [o.inputs[scored_rows(o.exact, regime, most=2000)] for o in (real, faulty)]
     errors = layer_errors(monitor, design.fixed.network, regime, inputs)
     if failures:
         failures.append(f"the layer whose arithmetic adds most error is {worst_layer(errors)!r}")
     # No recording can be expected from between the trained conditions.
-    if not groups["held-out rows"].measured_rows and not name.startswith(BETWEEN):
+    if not groups["held-out rows"].scored_rows and not name.startswith(BETWEEN):
         failures.append("not checked, as it has no scored rows that the search did not see")
-    if not groups["synthetic faults"].measured_rows and not name.startswith(BETWEEN):
+    if not groups["synthetic faults"].scored_rows and not name.startswith(BETWEEN):
         failures.append("not checked, as no synthetic fault could be made in it")
     return ConditionReport(
         name=name,

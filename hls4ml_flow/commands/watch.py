@@ -59,7 +59,7 @@ def watch(
                 time.sleep(max(0, due - time.monotonic()))
     except MonitorError as error:
         raise FlowError(str(error)) from error
-    if verdicts["calibrating"] and not learn:
+    if verdicts["calibrating"] and design.fixed.front.machines and not learn:
         say("A machine stays calibrating until it has a baseline. If it is healthy, give --learn.")
     return verdicts
 

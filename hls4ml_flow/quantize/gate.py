@@ -14,6 +14,7 @@ MAX_OVER_TOLERANCE = 5
 
 class Accuracy(Record):
     rows: int
+    scored_rows: int
     measured_rows: int
     """Those scored at up to 100 times the threshold, on which the errors are measured."""
     error_p99: float
@@ -82,11 +83,12 @@ def accuracy(
     ).tolist()
     is_high = (fixed.score >= AT_LEAST_BEYOND * threshold) | (fixed.status == Status.SATURATED)
     doubt = MAX_OVER_TOLERANCE * tolerance * np.maximum(exact.score, typical)
-    is_clear = ~measured | (np.abs(exact.score - threshold) > doubt)
-    may_saturate = far & (fixed.status == Status.SATURATED)
+    may_saturate = (far | (exact.status == Status.CALIBRATING)) & (fixed.status == Status.SATURATED)
+    is_clear = (~measured | (np.abs(exact.score - threshold) > doubt)) & (far | ~may_saturate)
     is_other = ((fixed.status != exact.status) & ~may_saturate) | (fixed.regime != exact.regime)
     return Accuracy(
         rows=len(exact.score),
+        scored_rows=int(is_scored.sum()),
         measured_rows=int(measured.sum()),
         error_p99=p99[0],
         error_max=worst[0],

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-import numpy as np
 import torch
 
 from hls4ml_flow.console import progress
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.models.autoencoders import Autoencoder, VariationalAutoencoder
 from hls4ml_flow.models.decoupling import Adversary, mutual_information
+from hls4ml_flow.models.shapes import Layout
 from hls4ml_flow.records import Floats, Ints
 from hls4ml_flow.training.options import Options
 
 _BATCH = 256
+_MAX_PARAMETERS = 4_000_000
+_MAX_LAYERS = 16
 
 
 @contextmanager
@@ -29,32 +32,50 @@ def seeded(seed: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def new_module(options: Options, features: int, inputs: int) -> Autoencoder:
-    sizes = (features, options.hidden or (), options.latent)
-    context, likelihood = inputs - features, options.likelihood
+def new_module(options: Options, layout: Layout) -> Autoencoder:
+    sizes = (layout.features, options.hidden or (), options.latent_size())
+    shared: dict[str, Any] = {
+        "context": layout.context,
+        "likelihood": options.likelihood,
+        "form": options.form,
+        "window": layout.window,
+    }
     if options.model == "vae":
-        return VariationalAutoencoder(
-            *sizes,
-            context=context,
-            likelihood=likelihood,
-            prior_components=options.prior_components,
-        )
-    return Autoencoder(*sizes, context=context, likelihood=likelihood)
+        return VariationalAutoencoder(*sizes, prior_components=options.prior_components, **shared)
+    return Autoencoder(*sizes, **shared)
 
 
-def learn(inputs: Floats, regime: Ints, offsets: Floats, options: Options) -> dict[str, Floats]:
+def is_trainable(options: Options, layout: Layout) -> bool:
+    """Whether the module is within the limits, found without setting memory aside for it."""
+    hidden = options.hidden or ()
+    sizes = (*hidden, options.latent_size(), options.prior_components)
+    if len(hidden) > _MAX_LAYERS or max(sizes) > _MAX_PARAMETERS:
+        return False
+    with torch.device("meta"):
+        module = new_module(options, layout)
+    return sum(parameter.numel() for parameter in module.parameters()) <= _MAX_PARAMETERS
+
+
+def learn(
+    inputs: Floats, regime: Ints, offsets: Floats, layout: Layout, options: Options
+) -> dict[str, Floats]:
     """Train on `inputs`, and return the module's parameters.
 
     Each row has a random multiple of one of `offsets` (machines, features) added, which draws the
     latent to the directions in which machines differ.
     """
-    features = offsets.shape[1]
+    if not is_trainable(options, layout):
+        raise FlowError(
+            f"The network is too large: the limits are {_MAX_PARAMETERS:,} parameters and "
+            f"{_MAX_LAYERS} sizes in --hidden. Lower --hidden, --latent, --window or "
+            "--prior-components, or choose fewer --features."
+        )
     rows = torch.as_tensor(inputs, dtype=torch.float32)
-    shifts = torch.as_tensor(np.pad(offsets, ((0, 0), (0, rows.shape[1] - features)))).float()
+    shifts = torch.as_tensor(layout.shifts(offsets)).float()
     labels = torch.as_tensor(regime)
     with seeded(options.seed), progress("Training", options.steps) as advance:
-        module = new_module(options, features, rows.shape[1])
-        adversary = Adversary(options.latent, torch.bincount(labels) / len(labels))
+        module = new_module(options, layout)
+        adversary = Adversary(options.latent_size(), torch.bincount(labels) / len(labels))
         optimiser = torch.optim.Adam(module.parameters(), options.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, options.steps)
         for step in range(options.steps):

@@ -8,10 +8,10 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from pydantic import Field
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from hls4ml_flow import folders
+from hls4ml_flow.console import results_console
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.quantize.gate import Accuracy
@@ -146,8 +146,7 @@ class Report(Document):
                 "NO" if condition.rtl_mismatches or condition.hls_mismatches else "yes",
                 "pass" if condition.passed else "FAIL",
             )
-        out = Console(markup=False, highlight=False, emoji=False)
-        out.width = out.width if out.is_terminal else 160
+        out = results_console()
         out.print(table)
         hardware = self.hardware
         lines = [

@@ -7,20 +7,19 @@ from hls4ml_flow.quantize.arithmetic import signed_bits
 from hls4ml_flow.quantize.front import FixedFront
 from hls4ml_flow.records import Ints
 from hls4ml_flow.verilog.images import Image, Parameters
-from hls4ml_flow.verilog.program import Program
 from hls4ml_flow.verilog.room import Room
+from hls4ml_flow.verilog.schedule import ceil_div
 from hls4ml_flow.verilog.top import Part
 
 
-def front_part(
-    front: FixedFront, program: Program, common: Parameters, serial: bool, room: Room
-) -> Part:
-    ways, regimes = program.shape.ways, int(common["REGIMES"])
-    columns = len(front.regimes.columns)
+def front_part(front: FixedFront, common: Parameters, serial: bool, room: Room) -> Part:
+    ways, regimes = int(common["WAYS"]), int(common["REGIMES"])
+    columns, row = len(front.regimes.columns), front.gain.shape[1]
+    groups = ceil_div(row, ways)
 
     def padded(values: Ints, rows: int = regimes) -> Ints:
         values = np.atleast_2d(values)
-        spare = program.input_groups * ways - values.shape[1]
+        spare = groups * ways - values.shape[1]
         return np.pad(values, ((0, rows - len(values)), (0, spare)))
 
     slopes = [] if front.slope is None else list(front.slope.swapaxes(0, 1))
@@ -38,7 +37,10 @@ def front_part(
     parameters: Parameters = {
         **common,
         "SERIAL": int(serial),
-        "GROUPS": program.input_groups,
+        "FEATURES": len(front.word_fractions),
+        "ROW": row,
+        "WINDOW": front.window,
+        "GROUPS": groups,
         "COLUMNS": columns,
         "SLOPES": len(slopes),
         "MEAN_BITS": mean_bits,

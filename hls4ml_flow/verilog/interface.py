@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from hls4ml_flow.monitor.monitor import FrontEnd
 from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.verilog.registers import register_fields
 from hls4ml_flow.verilog.schedule import ceil_div
@@ -12,14 +13,14 @@ FORMAT = 1
 
 def write_interface(
     path: Path,
-    features: tuple[str, ...],
+    front: FrontEnd,
     fixed: FixedMonitor,
     ways: int,
     slots: int,
     design_id: int,
     hardware_id: int,
 ) -> None:
-    regimes = fixed.front.regimes
+    features, regimes = front.features, fixed.front.regimes
     first_condition = int(slots > 0)
     first_feature = ceil_div(first_condition + len(regimes.columns), ways) * ways
     fractions = fixed.front.word_fractions.tolist()
@@ -30,6 +31,7 @@ def write_interface(
         "words_per_beat": ways,
         "words_per_row": first_feature + ceil_div(len(features), ways) * ways,
         "machine_slots": slots,
+        "window_rows": fixed.front.window,
         "conditions": [
             {"word": word, **column.model_dump()}
             for word, column in enumerate(regimes.columns, first_condition)
@@ -40,6 +42,7 @@ def write_interface(
                 zip(features, fractions, strict=True), first_feature
             )
         ],
+        "contributions": front.contribution_names(),
         "regimes": regimes.names,
         "score_lsb": fixed.network.score_lsb,
         "thresholds": fixed.threshold.tolist(),

@@ -55,10 +55,12 @@ def cycles_around_engine(fixed: FixedMonitor, shape: Shape, serial: bool = False
     """What the header, front end and score add to the engine's latency, for the last regime."""
     front = fixed.front
     columns, slopes = len(front.regimes.columns), 0 if front.slope is None else front.slope.shape[1]
-    header = ceil_div(columns + bool(front.machines), shape.ways)
+    header = ceil_div(columns + front.has_state, shape.ways)
     search = len(fixed.threshold) * (2 * columns if serial else 1) + 1 if columns else 0
     conditioning = 4 + front.mean.shape[1] * (slopes + 3) if serial else 5 + 3 * bool(slopes)
-    return header + search + conditioning + 4 * bool(front.machines) + 3 + shape.ways.bit_length()
+    conditioning += 4 * bool(front.machines)
+    window = ceil_div(front.gain.shape[1], shape.ways) + 2 if front.window > 1 else 0
+    return header + search + conditioning + window + 3 + shape.ways.bit_length()
 
 
 def assemble_monitor(
@@ -80,17 +82,17 @@ def assemble_monitor(
     regimes = front_room.size("REGIMES", len(fixed.threshold))
     common: Parameters = {
         "WAYS": ways,
-        "FEATURES": len(features),
         "VALUE_BITS": network.bits,
         "REGIMES": regimes,
         "SLOTS": slots,
     }
-    front = front_part(fixed.front, program, common, serial, front_room)
+    front = front_part(fixed.front, common, serial, front_room)
     program = refit(program, engine_room)
     squares = sum(network.sizes()[name] for name in {network.residual, *network.terms})
     sum_bits = 2 * network.bits + max(squares, ways).bit_length()
     parameters: Parameters = {
         **common,
+        "CONTRIBUTIONS": network.sizes()[network.contributions],
         "SUM_BITS": max(sum_bits, network.score_shift + SCORE_BITS + 1),
         "SCORE_SHIFT": network.score_shift,
         "HAS_OTHER_TERMS": int(network.terms != (network.residual,)),

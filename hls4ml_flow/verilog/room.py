@@ -16,6 +16,7 @@ _SAME_SHAPE = "Train it with the same layers and options"
 _REMEDIES = {
     "BASELINE_ROWS": "Train it with the same --baseline-rows",
     "SMOOTHING_SHIFT": "Train it with the same --smoothing-shift",
+    "WINDOW": "Train it with the same window",
     "REGIMES": "Train it on no more conditions than before",
     "SLOPES": "Train it with the same --conditioning",
 }

@@ -61,12 +61,13 @@ def image_file(parts: list[Image], hardware_id: int, design_id: int) -> bytes:
 def self_test_signature(network: FixedNetwork, ways: int) -> int:
     """What `hf_self_test` must find, by the integer reference."""
     bits, groups = network.bits, ceil_div(network.inputs, ways)
+    count = bits - 2  # Half scale at most, as only the front end flags an input at a rail.
     states = [2**32 - 1]
-    while len(states) < (bits - 1) * groups:
+    while len(states) < count * groups:
         states.append(states[-1] >> 1 ^ _CRC_POLYNOMIAL * (states[-1] & 1))
-    doubled = np.array(states, np.uint64).reshape(bits - 1, groups, 1) * np.uint64(2**32 + 1)
-    noise = (doubled >> 3 * np.arange(ways, dtype=np.uint64)).astype(np.int64).reshape(bits - 1, -1)
-    mask = 2 ** np.arange(bits - 1, 0, -1)[:, None] - 1
+    doubled = np.array(states, np.uint64).reshape(count, groups, 1) * np.uint64(2**32 + 1)
+    noise = (doubled >> 3 * np.arange(ways, dtype=np.uint64)).astype(np.int64).reshape(count, -1)
+    mask = 2 ** np.arange(count, 0, -1)[:, None] - 1
     rows = np.where(noise >> bits - 1 & 1, noise | ~mask, noise & mask)
     signature = 0
     for score in network.score(rows[:, : network.inputs])[0].tolist():
