@@ -10,10 +10,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from hls4ml_flow.firmware.drivers.hf_monitor import Monitor, MonitorError
+from hls4ml_flow.models import machine
 from hls4ml_flow.models.dense import random_layers, save_onnx
 from simulated import HARNESS, Buffer, Ip, assert_reference, ip_library, rows_of, score_all
 
-from hls4ml_flow import FlowError, build, verify
+from hls4ml_flow import FlowError, build, train, verify
+from hls4ml_flow.sources import FIRMWARE
 from hls4ml_flow.tools import find_compiler, run
 
 
@@ -267,3 +269,25 @@ def test_a_model_that_does_not_fit_is_refused(tanh):
     refused("Leave those options out", multipliers=4)
     refused("Choose another --out", name="deployed")
     assert not (tanh.deployed.folder.parent / "refused").exists()
+
+
+def test_a_serial_design_with_a_window_takes_an_update(fleet, tmp_path):
+    roles = {"features": machine.FEATURES[:4], "condition": ["mode", "rpm"], "unit": "machine"}
+    for seed in (0, 1):
+        options = {"window": 3, "hidden": [4], "steps": 100, "seed": seed}
+        train(fleet, tmp_path / f"model{seed}", **roles, label="label", **options)
+    board = (FIRMWARE / "boards" / "icebreaker.toml").read_text().replace("5280", "7680")
+    (tmp_path / "mine.toml").write_text(board.replace("ram_blocks = 30", "ram_blocks = 36"))
+    deployed = build(
+        tmp_path / "model0", tmp_path / "a", board=tmp_path / "mine.toml", spare_bits=1
+    )
+    update = build(tmp_path / "model1", tmp_path / "b", like=deployed.folder)
+    assert deployed.record.hardware.serial_front
+    rows = deployed.rows()
+    rows = rows.take(np.flatnonzero(rows.units == rows.units[0])[:40])
+    monitor = Monitor.over_dma(Ip(deployed), deployed.folder)
+    assert monitor.self_test()
+    assert_reference(score_all(monitor, rows), deployed, rows)
+    monitor.update(update.folder)
+    assert_reference(results := score_all(monitor, rows), update, rows)
+    assert any("[-" in name for result in results for name in result.top_features)

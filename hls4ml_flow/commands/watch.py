@@ -40,7 +40,8 @@ def watch(
         if value is not None and not value >= low:
             raise FlowError(f"--{option} is {value:g}. Give {low:g} or more.")
     design = open_build(folder)
-    rows = None if data is None else _frames(design, read_dataset(data, design.roles), learn)
+    roles = design.roles.replace(label=None)
+    rows = None if data is None else _frames(design, read_dataset(data, roles), learn)
     rate = rate or (_LOOKS_PER_SECOND if rows is None else math.inf)
     verdicts: Counter[str] = Counter()
     try:
