@@ -55,13 +55,8 @@ def test_the_demo_gives_a_bitstream_whose_netlist_matches_the_reference(demo, tm
 
 
 def test_an_ice40_short_of_dsp_blocks_multiplies_thin_factors_in_luts(small, tmp_path):
-    build(
-        small / "model.onnx",
-        tmp_path,
-        data=small / "rows.csv",
-        condition="mode",
-        board="icebreaker",
-    )
+    inputs = {"data": small / "rows.csv", "condition": "mode", "tolerance": 0.02}
+    build(small / "model.onnx", tmp_path, **inputs, board="icebreaker")
     opened = Project.open(tmp_path, None, None)
     needs = needs_of(opened.design.record.layout, opened.board)
     assert opened.board.soft_bits_for(needs) > 1
@@ -118,10 +113,15 @@ def test_a_rate_gets_the_smallest_engine_and_too_high_a_one_the_quickest(demo, t
 
 
 def test_a_board_short_of_ram_gets_a_serial_front_end(small, tmp_path):
-    board = (FIRMWARE / "boards" / "icebreaker.toml").read_text()
-    (tmp_path / "mine.toml").write_text(board.replace("ram_blocks = 30", "ram_blocks = 14"))
     rows = np.loadtxt(small / "rows.csv", delimiter=",", skiprows=1, usecols=range(6))
-    design = build(small / "model.onnx", tmp_path, data=rows, board=tmp_path / "mine.toml")
+    table = {f"f{i}": cells for i, cells in enumerate(rows.T)} | {"gear": np.arange(1200) // 10 % 3}
+    inputs = {"data": table, "condition": "gear", "tolerance": 0.05, "multipliers": 1}
+    board = find_board("icebreaker")
+    usual = build(small / "model.onnx", tmp_path, **inputs).record.layout
+    fewer = f"ram_blocks = {board.ram_blocks_for(needs_of(usual, board)) - 1}"
+    file = (FIRMWARE / "boards" / "icebreaker.toml").read_text()
+    (tmp_path / "mine.toml").write_text(file.replace("ram_blocks = 30", fewer))
+    design = build(small / "model.onnx", tmp_path, **inputs, board=tmp_path / "mine.toml")
     hardware, words = design.record.hardware, design.fixed.front.encode(design.rows())
     assert hardware.serial_front
     lint(tmp_path / "rtl", design.record.name)
