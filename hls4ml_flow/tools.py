@@ -135,7 +135,7 @@ def find_tool(name: str) -> Tool:
 
 
 def run_yowasp(program: str, *arguments: str, cwd: Path) -> str:
-    """Run a WebAssembly tool from PyPI. Give it paths relative to `cwd`, as it has its own /tmp."""
+    """Run a WebAssembly tool from PyPI. It sees only some folders, so give it relative paths."""
     scripts = metadata.entry_points(group="console_scripts", name=f"yowasp-{program}")
     if not scripts:
         raise FlowError(f"yowasp-{program} is missing. Reinstall hls4ml-flow.")

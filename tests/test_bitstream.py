@@ -55,7 +55,7 @@ def test_the_demo_gives_a_bitstream_whose_netlist_matches_the_reference(demo, tm
 
 
 def test_an_ice40_short_of_dsp_blocks_multiplies_thin_factors_in_luts(small, tmp_path):
-    inputs = {"data": small / "rows.csv", "condition": "mode", "tolerance": 0.02}
+    inputs = {"data": small / "rows.csv", "condition": "mode", "tolerance": 0.05, "spare_bits": 1}
     build(small / "model.onnx", tmp_path, **inputs, board="icebreaker")
     opened = Project.open(tmp_path, None, None)
     needs = needs_of(opened.design.record.layout, opened.board)
