@@ -8,11 +8,13 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from hls4ml_flow.models.dense import random_layers, save_onnx
 
 from benchmarks.datasets import VARIABLE, fd002
+from benchmarks.published import MODELS, build_options
 from hls4ml_flow import train
 from hls4ml_flow.data.scores import write_table
 from hls4ml_flow.tools import cache_folder, find_tool
@@ -43,6 +45,14 @@ def row(*cells: object) -> None:
     )
 
 
+def engine_cells(report: dict[str, Any]) -> tuple[str, int, str]:
+    """Value and weight bits, latency, and the multipliers' use."""
+    hardware = report["hardware"]
+    use = hardware["macs"] / hardware["multipliers"] / hardware["latency_cycles"]
+    bits = "{value_bits} × {weight_bits}".format(**report["precision"])
+    return bits, hardware["latency_cycles"], f"{use:.0%}"
+
+
 def shapes(scratch: Path) -> None:
     row(
         "Shape",
@@ -69,14 +79,28 @@ def shapes(scratch: Path) -> None:
             row(
                 name,
                 f"{hardware['multipliers']} + {hardware['other_multipliers']}",
-                "{value_bits} × {weight_bits}".format(**report["precision"]),
-                hardware["latency_cycles"],
-                f"{hardware['macs'] / hardware['multipliers'] / hardware['latency_cycles']:.0%}",
+                *engine_cells(report),
                 sum(count for cell, count in cells.items() if cell.startswith("LUT")),
                 cells.get("DSP48E1", 0),
                 f"{cells.get('RAMB36E1', 0) + cells.get('RAMB18E1', 0) / 2:g}",
                 *times,
             )
+
+
+def published(scratch: Path) -> None:
+    models = Path(os.environ[VARIABLE], "models")
+    print()
+    row("Model", "MACs", "Bits", "Cycles", "Busy", "Worst p99 error", "build", "verify")
+    print("|---" * 8 + "|")
+    for name in MODELS:
+        options, out = build_options(models, name), scratch / "published"
+        np.save(rows := scratch / "rows.npy", options["data"])
+        flags = [part for k, v in (options | {"data": rows}).items() for part in (f"--{k}", v)]
+        times = timed("build", models / name, *flags, "--out", out), timed("verify", out)
+        report = json.loads((out / "report.json").read_text())
+        (condition,) = report["conditions"]
+        error = max(condition[rows]["error_p99"] for rows in ("held_out", "searched", "faults"))
+        row(f"`{name}`", report["hardware"]["macs"], *engine_cells(report), f"{error:.2%}", *times)
 
 
 def cmapss(scratch: Path) -> None:
@@ -105,9 +129,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         shapes(Path(scratch))
         if VARIABLE in os.environ:
+            published(Path(scratch))
             cmapss(Path(scratch))
         else:
-            print(f"\nFD002 is skipped, as {VARIABLE} is not set.")
+            print(f"\nThird-party inputs are skipped, as {VARIABLE} is not set.")
 
 
 if __name__ == "__main__":

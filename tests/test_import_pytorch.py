@@ -2,6 +2,7 @@ import copy
 
 import numpy as np
 import pytest
+from test_import_onnx import load, scores
 
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.table import read_dataset
@@ -83,3 +84,17 @@ def test_unsupported_layers_are_named():
 def test_a_state_dict_is_not_a_model():
     with pytest.raises(FlowError, match=r"OrderedDict is not a model.*torch\.nn\.Module"):
         import_model(Autoencoder().state_dict(), DATASET)
+
+
+def test_rounding_of_large_raw_features_is_not_taken_for_a_difference():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(1000, 6)) * [300, 1, 0.1, 50, 2, 3] + [101325, 20, 1, 3000, 60, 0]
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Linear(6, 8), nn.ReLU(), nn.Linear(8, 2), nn.Linear(2, 6))
+    x, optimiser = torch.tensor(rows).float(), torch.optim.Adam(module.parameters(), 0.02)
+    for _ in range(1000):
+        optimiser.zero_grad()
+        (module(x) - x).square().mean().backward()
+        optimiser.step()
+    expected = (module(x) - x).square().mean(dim=1).detach()
+    np.testing.assert_allclose(scores(load(module, rows), rows), expected, rtol=1e-2)

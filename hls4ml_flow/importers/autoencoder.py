@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.layout import Layout
 from hls4ml_flow.importers.source import Blocked, Options, Outputs, Source, Unsupported, refusal
 from hls4ml_flow.network.builder import GraphBuilder
-from hls4ml_flow.network.graph import Dense, Graph, every_node
+from hls4ml_flow.network.graph import INPUT, Dense, Graph, apply_node, every_node, run_nodes
 from hls4ml_flow.network.tensor import Tensor
 from hls4ml_flow.records import Floats, Ints
 
@@ -91,9 +91,9 @@ class Autoencoder:
             notes.append("The model draws a random sample, and is deployed with z = mean.")
         return notes
 
-    def reconstruct(self, windows: Floats) -> Floats:
+    def reconstruct(self, windows: Floats, apply: Callable[..., Floats] = apply_node) -> Floats:
         graph, (name,) = self._finished
-        return graph.run(windows)[name]
+        return run_nodes(graph.nodes, {INPUT: windows}, apply)[name]
 
     def reference(self, framework: str, windows: Floats) -> Floats:
         """The same, by the source's own forward pass."""

@@ -1,12 +1,14 @@
 """The comparison of an imported network with its source's own forward pass."""
 
+from typing import Any
+
 import numpy as np
 
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.autoencoder import Autoencoder
 from hls4ml_flow.importers.score import Scorer
 from hls4ml_flow.monitor.readings import blocks
-from hls4ml_flow.network.graph import Dense, Network, flatten, multiply
+from hls4ml_flow.network.graph import Dense, Network, Tensors, apply_node, flatten, multiply
 from hls4ml_flow.records import Bools, Floats
 
 MAX_FLIPPED_SHARE = 0.2
@@ -52,7 +54,11 @@ def _compare(
     # Rounding inside the source acts like a nudge to its input, which the layers may magnify.
     nudges = (1 + _EPSILON * random.normal(size=rows.shape) for _ in range(4))
     noise = np.max([np.abs(residual_of(rows * nudge) - residual) for nudge in nudges], axis=0)
-    rounding = noise + _EPSILON * (np.abs(target) + np.abs(residual))
+    rounding = (
+        noise
+        + _rounding_of_sums(model, rows, random)
+        + _EPSILON * (np.abs(target) + np.abs(residual))
+    )
     unit = np.abs(scorer.model_input.gain * scorer.target.gain)[feature]
     inputs = to_network.apply(rows)
     size = 1 + np.abs(inputs).max(axis=1) + (np.abs(residual) / unit).max(axis=1)
@@ -73,6 +79,22 @@ def _compare(
                 f"{difference[wrong].max():.3g}, so it is not used. Check that the model is "
                 "deterministic and treats each row on its own, and export it again in float32."
             )
+
+
+def _rounding_of_sums(model: Autoencoder, rows: Floats, random: np.random.Generator) -> Floats:
+    """How far the reconstruction moves when every sum rounds as one of its terms' size does."""
+
+    def apply_roughly(node: Any, tensors: Tensors) -> Floats:
+        result = apply_node(node, tensors)
+        if not isinstance(node, Dense) or node.grid:
+            return result
+        terms = flatten(multiply(np.abs(tensors[node.source]), node.patches, np.abs(node.weights)))
+        return result + _EPSILON / 4 * terms * random.normal(size=result.shape)
+
+    exact = model.reconstruct(rows)
+    return np.max(
+        [np.abs(model.reconstruct(rows, apply_roughly) - exact) for _ in range(3)], axis=0
+    )
 
 
 def _is_near_a_step(network: Network, inputs: Floats) -> Bools:
