@@ -126,3 +126,22 @@ def test_inspect_names_every_unsupported_piece(tmp_path, cli):
     status, output = cli("inspect", export(large, [(400,)], tmp_path / "large.onnx"))
     assert status == 0 and "40,000 MACs" in output
     assert "icebreaker: needs" in output and "ulx3s-85f: fits" in output
+
+
+def test_a_model_whose_score_is_bounded_still_gets_faults(tmp_path):
+    module = Apply(lambda x, a, b: x + b(torch.tanh(a(x))), nn.Linear(4, 3), nn.Linear(3, 4))
+    rows = np.random.default_rng(0).normal(0, 0.1, (400, 4))
+    (condition,) = verified(build(module, tmp_path, data=rows)).conditions
+    assert condition.faults.measured_rows > 100
+
+
+@pytest.mark.parametrize("case", ["forgotten scaler", "dead layer"])
+def test_degenerate_models_still_convert_faithfully(tmp_path, case):
+    module = nn.Sequential(nn.Linear(4, 3), nn.ReLU(), nn.Linear(3, 4), nn.Sigmoid())
+    rows = np.random.default_rng(0).normal(size=(400, 4))
+    if case == "dead layer":
+        module[0].weight.data *= 1e-6
+        module[0].bias.data[:] = -1
+    else:
+        rows[:, 0] += 1500
+    verified(build(module, tmp_path, data=rows))

@@ -119,7 +119,7 @@ def test_a_worn_machine_keeps_its_healthy_baseline(fleet, fleet_model, tmp_path,
     last = {name: column[fleet["machine"] == "fan08"] for name, column in fleet.items()}
     assert (score(tmp_path, last, using=using)["status"][:20] == "calibrating").all()
     today = {name: column[:60].copy() for name, column in last.items() if name != "label"}
-    today["band_outer_race"] += 4
+    today["band_outer_race"][1:] += 4  # One row in common does not make it the old recording.
     found = score(tmp_path, today, using=using)
     assert (found["status"] == "ok").all() and found["alarm"][20:].all()
     assert "keep their baseline from the build: 1" in capsys.readouterr().err

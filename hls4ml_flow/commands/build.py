@@ -118,7 +118,7 @@ def build(
                 f"{model} remembers its columns, model and false-alarm rate. Leave those options "
                 "out, or give them to `train`."
             )
-        monitor, roles, dataset = _trained(Path(model), data)
+        monitor, roles, dataset = _trained(Path(model), data, needs_label=threshold is not None)
         front, network = monitor.front, monitor.network
     else:
         front, network, dataset = _imported(model, data, roles, reading)
@@ -206,10 +206,14 @@ def _debounce(text: str) -> Debounce:
     return Debounce(needed=int(match[1]), window=int(match[2]))
 
 
-def _trained(folder: Path, data: Source | None) -> tuple[Monitor, Roles, Dataset]:
+def _trained(
+    folder: Path, data: Source | None, needs_label: bool
+) -> tuple[Monitor, Roles, Dataset]:
     trained, dataset = load_model_folder(folder)
     roles = trained.roles.replace(features=dataset.feature_names, ignore=())
-    return trained.monitor, roles, dataset if data is None else read_dataset(data, roles)
+    if data is not None:
+        dataset = read_dataset(data, roles if needs_label else roles.replace(label=None))
+    return trained.monitor, roles, dataset
 
 
 def _imported(

@@ -161,8 +161,8 @@ def _condition(
     # No recording can be expected from between the trained conditions.
     if not groups["held-out rows"].scored_rows and not name.startswith(BETWEEN):
         failures.append("not checked, as it has no scored rows that the search did not see")
-    if not groups["synthetic faults"].scored_rows and not name.startswith(BETWEEN):
-        failures.append("not checked, as no synthetic fault could be made in it")
+    if not faulty.exact.over[fault].any() and not name.startswith(BETWEEN):
+        failures.append("not checked, as no synthetic fault makes the float model alarm")
     return ConditionReport(
         name=name,
         passed=not failures,

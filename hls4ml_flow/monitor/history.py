@@ -30,13 +30,16 @@ def baseline_history(front: FrontEnd, earlier: Dataset, later: Dataset) -> Histo
         and len(rows) == front.machines.baseline_rows
         and not earlier.faulty[rows].any()
     ]
-    replayed = [
-        before[name]
-        for name in known
-        # A recording that starts with the old rows teaches the old baseline by itself.
-        if name not in now
-        or not np.allclose(earlier.features[before[name][0]], later.features[now[name][0]], 1e-5, 0)
-    ]
+
+    def starts_alike(name: str) -> bool:
+        """A recording that starts with all the old rows teaches the old baseline by itself."""
+        if len(now.get(name, ())) != len(before[name]):
+            return False
+        old, new = earlier.take(before[name]), later.take(now[name])
+        values = (np.hstack([d.features, front.regimes.values(d)]) for d in (old, new))
+        return np.allclose(next(values), next(values), rtol=1e-5, atol=0)
+
+    replayed = [before[name] for name in known if not starts_alike(name)]
     rows = earlier.take(np.concatenate([np.zeros(0, np.int64), *replayed]))
     return History(rows, len(known), len(names) - len(known))
 

@@ -38,7 +38,10 @@ class FaultMaker:
         tolerated = np.sqrt(self._threshold / (self._network.scale * self._features * self._window))
         spread = self._healthy[..., : self._features].std(axis=(0, 1))
         self._spread = np.maximum(spread, 0.1 * tolerated)
-        self._is_seen = self._seen_features()
+        # No range could hold a huge push that leaves the score low, so those are left out. Beside
+        # features whose score grows, such a one is a condition input, and is never moved.
+        self._may_push = self._push_scores() > ACCURATE_UP_TO * self._threshold
+        self._may_move = self._may_push | ~self._may_push.any()
 
     def at_levels(self, levels: Floats) -> Floats:
         """One input for each level, in multiples of the threshold, where a direction reaches it."""
@@ -72,12 +75,13 @@ class FaultMaker:
         rows[len(rows) - len(steps) :, : self._features] += steps
         return rows[:, : self._features]
 
-    def _seen_features(self) -> Bools:
-        """A feature that no push makes a fault, such as a condition input, is left as it is."""
+    def _push_scores(self) -> Floats:
+        """The higher score of each feature's two largest pushes, in the oldest row."""
         base = np.repeat(self._healthy[:1], self._features, axis=0)
         oldest = np.tile(np.arange(self._window) == 0, (self._features, 1))
-        pushed = self._moved(base, oldest, np.diag(PUSHES[-1] * self._spread))
-        return np.asarray(run_network(self._network, pushed)[0] > ACCURATE_UP_TO * self._threshold)
+        pushes = np.diag(PUSHES[-1] * self._spread)
+        pushed = (self._moved(base, oldest, sign * pushes) for sign in (1, -1))
+        return np.max([run_network(self._network, inputs)[0] for inputs in pushed], axis=0)
 
     def _steps(self, base: Floats, during: Bools, levels: Floats) -> tuple[Floats, Bools]:
         direction, wanted = self._directions(len(levels)), levels * self._threshold
@@ -101,7 +105,7 @@ class FaultMaker:
         size, feature = np.divmod(cases, self._features)
         steps = np.zeros((len(cases), self._features))
         steps[np.arange(len(cases)), feature] = sizes[size] * self._spread[feature]
-        return steps[self._is_seen[feature]]
+        return steps[self._may_push[feature]]
 
     def _bases(self, count: int) -> Floats:
         return self._healthy[self._rng.integers(len(self._healthy), size=count)]
@@ -133,7 +137,7 @@ class FaultMaker:
         together = np.sign(noise[:, :1]) * np.ones(shape)
         along = (self._bases(count) - self._bases(count))[:, -1, : self._features] / self._spread
         steps = np.choose(kind[:, None], [single, few, noise, together, along + 0.01 * noise])
-        return steps / np.abs(steps).max(axis=1, keepdims=True) * self._spread * self._is_seen
+        return steps / np.abs(steps).max(axis=1, keepdims=True) * self._spread * self._may_move
 
 
 def healthy_inputs(monitor: Monitor, regime: int, inputs: Floats, scores: Floats) -> Floats:

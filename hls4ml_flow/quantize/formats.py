@@ -107,8 +107,10 @@ def _quantize_dense(
         useful = target - source + precision.value_bits + len(weights).bit_length()
         widest = fraction_for(peak, bits)
         fraction = min(widest, useful + precision.weight_bits * bool(node.grid))
-    # Coarser weights would leave a sum with fewer fraction bits than its result.
-    fraction = max(fraction, min(target - source, fraction_for(np.abs(weights).max(), bits)))
+    # A sum never has fewer fraction bits than its result: coarser weights are padded instead.
+    padding = max(0, target - source - fraction)
+    integers = to_saturated(weights, fraction, *rails(bits)) << padding
+    fraction += padding
     shift = source + fraction - target
     # The smallest error in a bias can move a sum across a step of the grid.
     dropped = 0 if node.grid or node.exact else max(0, shift - _GUARD_BITS)
@@ -116,7 +118,7 @@ def _quantize_dense(
     return FixedDense(
         name=node.name,
         source=node.source,
-        weights=to_saturated(weights, fraction, *rails(bits)),
+        weights=integers,
         bias=bias << dropped,
         patches=node.patches,
         shift=shift,

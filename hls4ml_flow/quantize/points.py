@@ -26,6 +26,7 @@ Ranges = Mapping[str, tuple[float, float]]
 """The lowest and highest value that each tensor must hold."""
 
 SMALLEST_PEAK = 2.0**-40
+_DEAD_SHARE = 256
 
 
 class BinaryPoints:
@@ -125,7 +126,8 @@ class BinaryPoints:
             # On its own point, a grid needs no second operation to shift it.
             is_copied = all(isinstance(reader, Dense | Gather) for reader in self._readers[name])
             return min(holding_all, node.grid.fraction) if is_copied else holding_all - 1
-        peak = high if function == "relu" else max(high, -low)
+        # A ReLU that never fired in the search still gets a sane range.
+        peak = max(high, -low / _DEAD_SHARE) if function == "relu" else max(high, -low)
         if function and (flat := FUNCTIONS[function].flat_beyond):
             peak = min(peak, 0.99 * flat)
         return fraction_for(max(peak, SMALLEST_PEAK), bits)
