@@ -134,10 +134,10 @@ def test_a_torch_module_with_built_in_normalisation_passes(fleet, tmp_path):
 
 
 def test_an_unsupported_operator_is_named(tmp_path, cli):
-    model = save_onnx(random_layers([4, 3, 4], "Softsign"), tmp_path / "model.onnx")
+    model = save_onnx(random_layers([4, 3, 4], "Softmax"), tmp_path / "model.onnx")
     np.save(tmp_path / "rows.npy", np.random.default_rng(0).normal(size=(100, 4)))
     status, output = cli("build", model, "--data", tmp_path / "rows.npy", "--out", tmp_path / "out")
-    assert status == 2 and "Softsign" in output and not (tmp_path / "out").exists()
+    assert status == 2 and "Softmax" in output and not (tmp_path / "out").exists()
 
 
 def test_options_come_from_a_toml_file_unless_given(small, tmp_path, cli):
