@@ -84,6 +84,7 @@ _MODEL = [
     _option("--arch", "FILE.py:CLASS", "the module that a PyTorch state dict belongs to"),
     _option("--input-shape", "N,N", "of one input, where the file does not say", _sizes),
     _option("--window", "N", "rows that make one input, where the model does not say", int),
+    _choice("--time-axis", "first last", "where the rows lie in one input, if that cannot be told"),
     _option("--output", "NAME", "the reconstruction, where that cannot be told"),
     _option("--z-mean", "NAME", "a VAE's mean, where that cannot be told"),
 ]

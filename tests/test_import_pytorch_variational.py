@@ -18,7 +18,7 @@ X = torch.tensor(ROWS, dtype=torch.float32)
 SAMPLERS = {
     "exp": lambda mu, v: mu + torch.exp(0.5 * v) * torch.randn_like(mu),
     "sqrt": lambda mu, v: torch.randn(mu.shape).mul(v.exp().sqrt()).add(mu),
-    "rsample": lambda mu, v: torch.distributions.Normal(mu, (v / 2).exp(), False).rsample(),
+    "rsample": lambda mu, v: torch.distributions.Normal(mu, (v / 2).exp()).rsample(),
     "none": lambda mu, v: mu,
 }
 ARCHITECTURE = """
@@ -84,6 +84,15 @@ def test_a_variational_file(tmp_path, sampler, order, kl_weight):
 def test_a_variational_module(sampler):
     module = Variational(sampler)
     assert_scores(load(module, kl_weight=2.0), module.expected(2.0))
+    with pytest.raises(ValueError, match="scale"):  # Validation is on again.
+        torch.distributions.Normal(0.0, -1.0)
+
+
+def test_a_failed_export_prints_nothing(capfd):
+    module = Apply(lambda x, layer: layer(x) if x.sum() > 0 else x, nn.Linear(6, 6))
+    with pytest.raises(FlowError, match="cannot export"):
+        load(module)
+    assert capfd.readouterr() == ("", "")
 
 
 def test_the_kl_term_needs_a_latent(tmp_path):

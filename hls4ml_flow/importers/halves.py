@@ -32,7 +32,8 @@ def join(encoder: Source, decoder: Source, options: Options) -> Source:
         for second in decoder.references
         if first == second or not encoder.references.keys() & decoder.references.keys()
     }
-    return Source(f"{encoder.what} with {decoder.what}", encoder.inputs, halves.trace, references)
+    what = f"{encoder.what} with {decoder.what}"
+    return Source(what, encoder.inputs, halves.trace, references, encoder.is_transposable)
 
 
 def _fits(value: Tensor | Blocked, shape: Shape) -> bool:

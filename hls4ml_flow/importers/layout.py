@@ -10,7 +10,7 @@ import numpy as np
 
 from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.source import Shape, Source
+from hls4ml_flow.importers.source import TIME_AXES, Shape, Source
 from hls4ml_flow.monitor.windows import MAX_WINDOW
 from hls4ml_flow.network.builder import GraphBuilder
 from hls4ml_flow.network.tensor import check_size
@@ -30,6 +30,14 @@ class Layout:
     features: int
     positions: Sequence[Ints]
     """For each input of the model, in its shape: positions in the network's input."""
+    rows_last: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.window} rows x {self.reconstructed} features, time {self.time_axis}"
+
+    @property
+    def time_axis(self) -> str:
+        return TIME_AXES[self.rows_last]
 
     @property
     def size(self) -> int:
@@ -66,7 +74,10 @@ def check_window(window: int | None) -> None:
         raise FlowError(f"The window is {window:,} rows. Use from 1 to {MAX_WINDOW:,}.")
 
 
-def lay_out(source: Source, features: Sequence[str], window: int | None) -> Layout:
+def lay_out(
+    source: Source, features: Sequence[str], window: int | None, time_axis: str | None
+) -> list[Layout]:
+    """Those that the sizes and the layers allow, the usual one first."""
     fits = [
         readings
         for readings in itertools.product(*_all_readings(source, len(features), window))
@@ -76,10 +87,10 @@ def lay_out(source: Source, features: Sequence[str], window: int | None) -> Layo
     ]
     if not fits:
         raise _misfit(source, features, window)
-    return _layout(source, fits)
+    return _layouts(source, [fit for fit in fits if fit[0].rows == fits[0][0].rows], time_axis)
 
 
-def lay_out_alone(source: Source, window: int | None) -> Layout:
+def lay_out_alone(source: Source, window: int | None, time_axis: str | None) -> list[Layout]:
     """Without data: an input of several axes is taken to hold rows."""
     free = [name for name, shape in source.inputs if None in shape]
     if free and window is None:
@@ -95,7 +106,7 @@ def lay_out_alone(source: Source, window: int | None) -> Layout:
         raise FlowError(f"{_takes(source)}, which is not {window} rows. Leave --window out.")
     is_flat = window is None and sum(size != 1 for size in source.inputs[0][1]) < 2
     windowed = [fit for fit in fits[::-1] if fit[0].rows > 1 and not is_flat]
-    return _layout(source, sorted(windowed, key=lambda fit: fit[0].rows_last) or fits)
+    return _layouts(source, sorted(windowed, key=lambda fit: fit[0].rows_last) or fits, time_axis)
 
 
 def _all_readings(source: Source, features: int | None, window: int | None) -> list[list[_Reading]]:
@@ -139,13 +150,44 @@ def _readings(shape: tuple[int, ...], window: int | None) -> Iterator[_Reading]:
         yield _Reading(shape, long[-1], rows_last=True)
     elif window and window > 1 and math.prod(shape) % window == 0:
         yield _Reading(shape, window)
+        if math.prod(shape) > window:
+            yield _Reading(shape, window, rows_last=True)
 
 
-def _layout(source: Source, fits: Sequence[Sequence[_Reading]]) -> Layout:
-    readings = fits[0]
-    if readings[0].rows > 1 and any(fit[0].rows_last for fit in fits[1:]):
-        rows_last = _has_channels_first(source, [reading.shape for reading in readings])
-        readings = next((fit for fit in fits if fit[0].rows_last == rows_last), readings)
+def _layouts(
+    source: Source, fits: Sequence[Sequence[_Reading]], time_axis: str | None
+) -> list[Layout]:
+    by_axis: dict[bool, Sequence[_Reading]] = {}
+    for fit in fits:
+        by_axis.setdefault(fit[0].rows_last, fit)
+    layouts = [_layout(fit) for fit in by_axis.values()]
+    usual = layouts[0]
+    if usual.window == 1:
+        if time_axis:
+            raise FlowError(
+                f"{_takes(source)}, which is one row. Give --window, or leave --time-axis out."
+            )
+        return [usual]
+    if time_axis:
+        # With one feature, both axes mean the same.
+        if chosen := [x for x in layouts if x.time_axis == time_axis or x.reconstructed == 1]:
+            return chosen[:1]
+        raise FlowError(
+            f"{_takes(source)}, which fits only as {usual}. Leave --time-axis out, or check the "
+            f"columns. {_FEATURES_REMEDY}"
+        )
+    verdicts = [(layout, _steps_through_rows(source, layout)) for layout in layouts]
+    for wanted in (True, None):
+        if allowed := [layout for layout, verdict in verdicts if verdict is wanted]:
+            return allowed
+    raise FlowError(
+        f"{_takes(source)}, and its first convolution or recurrent layer has {usual.window} "
+        f"channels. Read as {usual}, it would step across the features instead of through time. "
+        f"{_FEATURES_REMEDY} If it was trained that way, give --time-axis {usual.time_axis}."
+    )
+
+
+def _layout(readings: Sequence[_Reading]) -> Layout:
     window, features = readings[0].rows, sum(reading.width for reading in readings)
     check_window(window)
     check_size(window, features)
@@ -154,19 +196,26 @@ def _layout(source: Source, fits: Sequence[Sequence[_Reading]]) -> Layout:
         part = table[-reading.rows :, start : start + reading.width]
         positions.append((part.T if reading.rows_last else part).reshape(reading.shape))
         start += reading.width
-    return Layout(window, features, positions)
+    return Layout(window, features, positions, readings[0].rows_last)
 
 
-def _has_channels_first(source: Source, shapes: Sequence[tuple[int, ...]]) -> bool:
-    """Where the sizes cannot tell, the first layer that slides or steps over the input does."""
-    sizes = [math.prod(shape) for shape in shapes]
-    builder, starts = GraphBuilder(sum(sizes)), np.cumsum([0, *sizes])
-    inputs = zip(starts, sizes, shapes, strict=False)
-    source.trace(builder, [builder.input[at : at + n].reshape(*shape) for at, n, shape in inputs])
-    for sequence in builder.sequences[:1]:
-        channels = sequence.addresses.reshape(-1, sequence.shape[-1])[sequence.shape[0] // 2]
-        return len(channels) > 1 and channels[1] < sizes[0] and channels[1] - channels[0] > 1
-    return False
+def _steps_through_rows(source: Source, layout: Layout) -> bool | None:
+    """Whether the first layer that slides or steps along one axis of the input follows time.
+
+    None if there is no such layer, or if it follows neither the rows nor the features.
+    """
+    builder = GraphBuilder(layout.size)
+    source.trace(builder, [builder.input[at] for at in layout.positions])
+    if not builder.sequences or sum(size > 1 for size in builder.sequences[0].shape[:-1]) != 1:
+        return None
+    steps = builder.sequences[0].addresses.reshape(-1, builder.sequences[0].shape[-1])
+    is_input = np.isin(steps, layout.positions[0])  # Not padding, a condition or a layer's result.
+    steps = steps[is_input.any(axis=1)][:, is_input.any(axis=0)]
+    if min(steps.shape) < 2:
+        return None
+    rows = steps // layout.features
+    by_step, by_channel = (bool(np.ptp(rows, axis=axis).any()) for axis in (0, 1))
+    return None if by_step == by_channel else by_step
 
 
 def _takes(source: Source) -> str:

@@ -4,7 +4,7 @@ import dataclasses
 import importlib
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -17,12 +17,13 @@ from hls4ml_flow.data.messages import first_line
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.autoencoder import Autoencoder, UnsupportedModelError
 from hls4ml_flow.importers.check import check_import
+from hls4ml_flow.importers.fit import choose_reading, doubt, fit_note, layout_note, order_note
 from hls4ml_flow.importers.halves import join
 from hls4ml_flow.importers.layout import check_window, lay_out, lay_out_alone
 from hls4ml_flow.importers.samples import sample_windows
 from hls4ml_flow.importers.scaler import Scaler, read_scaler
 from hls4ml_flow.importers.score import Affine, add_score, plain_score
-from hls4ml_flow.importers.source import Options, Reader, Source, Unsupported
+from hls4ml_flow.importers.source import TIME_AXES, Options, Reader, Source, Unsupported
 from hls4ml_flow.network.builder import GraphBuilder
 from hls4ml_flow.network.graph import Dense, Graph, Network, every_node
 from hls4ml_flow.network.tensor import Tensor
@@ -84,6 +85,7 @@ def import_model(
     z_mean: str | None = None,
     output: str | None = None,
     input_shape: Sequence[int] | None = None,
+    time_axis: str | None = None,
 ) -> Imported:
     """Convert a model, and check it against the original on `dataset`. See docs/models.md.
 
@@ -93,18 +95,20 @@ def import_model(
     if not 0 <= kl_weight < math.inf:
         raise FlowError(f"--kl-weight is {kl_weight:g}. Give a finite value of 0 or more.")
     features = dataset.feature_names
-    options = Options(arch, z_mean, output, window, features, input_shape)
+    options = Options(arch, z_mean, output, time_axis, window, features, input_shape)
     with _reading(model):
-        source = _open_whole(model, decoder, options)
-        autoencoder = Autoencoder(source, lay_out(source, features, window), options)
-        _check_finite(autoencoder.graph, source.what)
+        readings = _candidates(model, decoder, features, options)
         mean, scale = read_scaler(scaler, features)
-        window, widest = autoencoder.layout.window, max(autoencoder.graph.sizes().values())
-        samples = sample_windows(dataset, window, widest)
-        rows, healthy = map(Affine(scale, mean).inverse().apply, samples)
-        scorer = add_score(autoencoder, healthy, kl_weight)
+        window = readings[0].layout.window
+        widest = max(max(reading.graph.sizes().values()) for reading in readings)
+        samples, scaling = sample_windows(dataset, window, widest), Affine(scale, mean).inverse()
+        rows, healthy = map(scaling.apply, samples)
+        autoencoder, fit, reading_notes = choose_reading(readings, healthy)
+        scorer = add_score(autoencoder, fit, kl_weight)
         check_import(autoencoder, scorer, rows, healthy)
-    inner, notes = scorer.model_input, [*autoencoder.notes, *scorer.notes]
+        notes = [*autoencoder.notes, *scorer.notes, *reading_notes, fit_note(fit)]
+        notes += order_note(autoencoder, fit, samples[1], scaling, features, scorer.network.macs())
+    inner = scorer.model_input
     if conditions := features[autoencoder.layout.reconstructed :]:
         notes.append(f"The model's further inputs, not reconstructed, are {', '.join(conditions)}.")
     return Imported(scorer.network, mean + scale * inner.offset, scale * inner.gain, notes, window)
@@ -119,15 +123,17 @@ def read_structure(
     z_mean: str | None = None,
     output: str | None = None,
     input_shape: Sequence[int] | None = None,
+    time_axis: str | None = None,
 ) -> Structure:
     """What can be told without data. Nothing is compared with the source framework."""
-    options, notes = Options(arch, z_mean, output, window, None, input_shape), []
+    options, notes = Options(arch, z_mean, output, time_axis, window, None, input_shape), []
     with _reading(model):
         source = _open_whole(model, decoder, options)
         if window is None and any(None in shape for _, shape in source.inputs):
             window = _NOMINAL_WINDOW
             notes.append(f"The model takes any length. This is for {window}: set it with --window.")
-        layout = lay_out_alone(source, window)
+        layout, *others = lay_out_alone(source, window, time_axis)
+        notes += layout_note(layout, doubt(others[0]) if others else "")
         autoencoder = Autoencoder(source, layout, options)
         sizes = [at.shape for at in layout.positions], layout.window, layout.features
         try:
@@ -135,6 +141,25 @@ def read_structure(
         except UnsupportedModelError as error:
             return Structure(None, *sizes, error.causes, notes)
         return Structure(plain_score(autoencoder).network, *sizes, [], notes + autoencoder.notes)
+
+
+def _candidates(
+    model: Model, decoder: "Model | None", features: Sequence[str], options: Options
+) -> list[Autoencoder]:
+    """The model with time first, time last or both, as far as only the data can tell."""
+    source = _open_whole(model, decoder, options)
+    layouts = lay_out(source, features, options.window, options.time_axis)
+    readings = [Autoencoder(source, layout, options) for layout in layouts]
+    _check_finite(readings[0].graph, source.what)
+    if source.is_transposable and len(readings) == 1:
+        with suppress(FlowError):  # Then only the first shape works.
+            time_last = dataclasses.replace(options, time_axis="last")
+            other = _open_whole(model, decoder, time_last)
+            layout = lay_out(other, features, options.window, None)[-1]
+            reading = Autoencoder(other, layout, options)
+            _check_finite(reading.graph, other.what)
+            readings += [reading] if layout.rows_last else []
+    return readings
 
 
 @contextmanager
@@ -154,6 +179,8 @@ def _reading(model: Model) -> Iterator[None]:
 
 def _open_whole(model: Model, decoder: "Model | None", options: Options) -> Source:
     check_window(options.window)
+    if options.time_axis not in (None, *TIME_AXES):
+        raise FlowError(f"--time-axis is {options.time_axis!r}. Give {' or '.join(TIME_AXES)}.")
     if decoder is None:
         return _open(model, options)
     file, _, classes = (options.arch or "").rpartition(":")

@@ -3,11 +3,12 @@
 import copy
 import dataclasses
 import inspect
+import io
 import logging
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 import onnx
@@ -57,20 +58,47 @@ def read_module(original: torch.nn.Module, options: Options) -> Source:
     is_double = any(weights.dtype == torch.float64 for weights in original.parameters())
     dtype = torch.float64 if is_double else torch.float32
     module = copy.deepcopy(original).to("cpu", dtype).eval()
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
+    with _running():
         example = _example(module, dtype, options, what)
+        is_transposable = _is_transposable(module, example, options, what)
         source = read_onnx(_export(module, example, what), what, batch_first=True)
 
     def forward(inputs: Sequence[Floats], position: int) -> Floats:
         batches = [torch.tensor(x, dtype=dtype) for x in inputs]
-        with torch.random.fork_rng(devices=[]), torch.no_grad(), _WithoutNoise():
+        with _running(), _WithoutNoise():
             output = _tensors(module(*batches))[position]
         # A recurrent layer's final state has the batch on its second axis.
         if output.ndim == 3 and len(output) != len(inputs[0]) == output.shape[1]:
             output = output.transpose(0, 1)
         return output.double().numpy()
 
-    return dataclasses.replace(source, references={**source.references, "PyTorch": forward})
+    references = {**source.references, "PyTorch": forward}
+    return dataclasses.replace(source, references=references, is_transposable=is_transposable)
+
+
+@contextmanager
+def _running() -> Iterator[None]:
+    """A distribution's check of its arguments is a branch on the data, which cannot be exported."""
+    distribution = torch.distributions.Distribution
+    validates = distribution._validate_args
+    distribution.set_default_validate_args(False)
+    try:
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            yield
+    finally:
+        distribution.set_default_validate_args(validates)
+
+
+def _is_transposable(
+    module: torch.nn.Module, example: Sequence[torch.Tensor], options: Options, what: str
+) -> bool:
+    if options.time_axis or not options.features or (options.window or 1) == 1:
+        return False
+    time_last = dataclasses.replace(options, time_axis="last")
+    try:
+        return _example(module, example[0].dtype, time_last, what)[0].shape != example[0].shape
+    except FlowError:
+        return False
 
 
 def _tensors(result: Any) -> list[torch.Tensor]:
@@ -115,6 +143,7 @@ def _example(
     if is_dense and options.features and not options.window:
         check_feature_count(what, width, options.features)
     remedy = "Give the number of rows that it takes with --window, or its shape with --input-shape."
+    remedy += " Check --time-axis too." if options.time_axis else ""
     raise FlowError(
         f"{what} fails on every shape of input that was tried"
         f"{f' ({first_line(errors[0])})' if errors else ''}. "
@@ -131,7 +160,9 @@ def _candidates(options: Options, inputs: int, features: int, width: int) -> Ite
         if options.input_shape:
             shapes = [tuple(options.input_shape)]
         elif rows > 1:
-            shapes = [(rows, size), (size, rows), (rows * size,), (1, rows, size)]
+            orders = {"first": (rows, size), "last": (size, rows)}
+            tables = [shape for axis, shape in orders.items() if options.time_axis in {None, axis}]
+            shapes = [*tables, (rows * size,), *((1, *shape) for shape in tables)]
             shapes += [] if options.features else [(size,)]
         else:
             shapes = [(size,), (1, size)] if width != size else [(size,)]
@@ -181,11 +212,15 @@ def _export(module: torch.nn.Module, example: Sequence[torch.Tensor], what: str)
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter warns about packages and deprecations that are no concern of this model."""
+    """The exporter warns about its own packages, and prints its whole graph when it fails."""
     before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
+    logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(io.StringIO()),
+            redirect_stderr(io.StringIO()),
+        ):
             yield
     finally:
         logging.disable(before)

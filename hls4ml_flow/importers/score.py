@@ -16,7 +16,6 @@ from hls4ml_flow.network.layers import combine
 from hls4ml_flow.records import Floats
 
 MAX_SPREAD_RATIO = 8
-POOR_FIT = 3
 _CLEARLY_BETTER = 2
 
 
@@ -54,22 +53,47 @@ def plain_score(model: Autoencoder, kl_weight: float = 0.0) -> Scorer:
     return _scorer(model, plain, plain.offset, plain.gain, kl_weight, [])
 
 
-def add_score(model: Autoencoder, healthy: Floats, kl_weight: float = 0.0) -> Scorer:
-    """`healthy` holds windows of the model's own input."""
+class Fit(NamedTuple):
+    """How well a model reconstructs some windows. The arrays hold one row of the data each."""
+
+    target: Affine
+    notes: list[str]
+    targets: Floats
+    """With the conditions."""
+    reconstruction: Floats
+
+    @property
+    def wanted(self) -> Floats:
+        return self.targets[:, : self.reconstruction.shape[1]]
+
+    @property
+    def errors(self) -> Floats:
+        return np.mean((self.wanted - self.reconstruction) ** 2, axis=0)
+
+    @property
+    def error(self) -> float:
+        return float(self.errors.mean())
+
+    @property
+    def variance(self) -> float:
+        return float(self.wanted.var(axis=0).mean())
+
+
+def measure_fit(model: Autoencoder, windows: Floats, target: Affine | None = None) -> Fit:
+    """`windows` are of the model's own input. The target is found, unless it is given."""
+    rows = windows.reshape(-1, model.layout.features)
+    reconstruction = model.reconstruct(windows).reshape(len(rows), -1)
+    notes: list[str] = []
+    if target is None:
+        target, notes = _choose_target(model, _normalisations(model), rows, reconstruction)
+    return Fit(target, notes, target.apply(rows), reconstruction)
+
+
+def add_score(model: Autoencoder, fit: Fit, kl_weight: float = 0.0) -> Scorer:
+    """`fit` is on the healthy rows."""
     features, count = model.layout.features, model.layout.reconstructed
-    rows, reconstruction = healthy.reshape(-1, features), model.reconstruct(healthy)
-    reconstruction = reconstruction.reshape(-1, count)
-    normalisations = _normalisations(model)
-    target, notes = _choose_target(model, normalisations, rows, reconstruction)
-    targets = target.apply(rows)
-    centre, deviation = targets.mean(axis=0), targets.std(axis=0)
-    errors = np.mean((targets[:, :count] - reconstruction) ** 2, axis=0)
-    if errors.mean() > POOR_FIT * (variance := np.mean(deviation[:count] ** 2)) > 0:
-        notes.append(
-            f"The model reconstructs the healthy rows far worse (mean squared error "
-            f"{errors.mean():.3g}) than their own mean would ({variance:.3g}). "
-            "Check for a forgotten --scaler, and that the features are in the model's order."
-        )
+    normalisations, target, notes = _normalisations(model), fit.target, fit.notes
+    centre, deviation = fit.targets.mean(axis=0), fit.targets.std(axis=0)
     if model.is_quantized:
         return _scorer(model, target, np.zeros(features), np.ones(features), kl_weight, notes)
 
@@ -78,7 +102,7 @@ def add_score(model: Autoencoder, healthy: Floats, kl_weight: float = 0.0) -> Sc
         model.plain.reconstruction,
     )
     if model.plain.builder.is_free_to_settle(output):
-        unit[:count] = _units(deviation[:count], np.sqrt(errors))
+        unit[:count] = _units(deviation[:count], np.sqrt(fit.errors))
     else:
         # Behind an activation, the only free choice is the model's own last affine step.
         last = output[-1]

@@ -14,6 +14,7 @@ from hls4ml_flow.records import Floats
 
 MAX_PARAMETERS = 2**24
 MAX_NODES = 10_000
+TIME_AXES = ("first", "last")
 USE_SUPPORTED_LAYERS = "Build the model from the layers in docs/models.md."
 
 _MEAN = re.compile(r"mean|(?<![a-z])(mu|loc)(?![a-z])", re.IGNORECASE)
@@ -31,6 +32,8 @@ class Options:
     """The name or the position of a variational model's mean, where that cannot be told."""
     output: str | None = None
     """The same for the reconstruction."""
+    time_axis: str | None = None
+    """One of `TIME_AXES`: where a window's rows lie in the model's input."""
     # The rest is for PyTorch modules, which do not record the shapes of their inputs.
     window: int | None = None
     features: Sequence[str] | None = None
@@ -84,6 +87,8 @@ class Source:
     """
     references: Mapping[str, Forward] = field(default_factory=dict)
     """By framework, the model's own forward pass."""
+    is_transposable: bool = False
+    """Whether opening it with time last gives another shape of input, which it takes as well."""
 
 
 Reader = Callable[[Any, Options], Source]
