@@ -148,6 +148,19 @@ def test_models_saved_as_folders_build(form, tmp_path, cli):
     assert "36 multiplications" in printed
 
 
+def test_an_exported_normalization_is_frozen(tmp_path):
+    normalization = L.Normalization(mean=np.arange(6.0), variance=np.arange(1.0, 7.0))
+    model = chain((6,), normalization, L.Dense(3, "relu"), L.Dense(6))
+    model.export(path := tmp_path / "model", verbose=False)
+    assert read_structure(path).input_shapes == [(6,)]
+    assert_scores(import_model(path, DATA), ROWS, error_of(model, ROWS))
+
+
+def test_a_convolution_across_the_sensors_is_refused():
+    with pytest.raises(FlowError, match=r"4 channels.*across the features"):
+        import_model(chain((6, 4), L.Conv1D(4, 3, padding="same")), DATA)
+
+
 def test_a_custom_layer_of_another_name_samples_only_if_the_user_says_so(tmp_path):
     class Draw(Sampling):
         pass

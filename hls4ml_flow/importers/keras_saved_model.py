@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from onnx.numpy_helper import from_array
 
+from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.keras_file import SavedKeras, check_files
 from hls4ml_flow.importers.keras_model import read_keras, read_saved
@@ -64,7 +66,7 @@ def read_saved_model(path: Path, options: Options) -> Source:
             raise refusal(causes, str(folder))
         else:
             serve = _Signature(saved_model, folder)
-            source = read_onnx(serve.to_onnx(), str(folder))
+            source = read_onnx(serve.to_onnx(str(folder)), str(folder))
     return replace(source, references={**source.references, "TensorFlow": serve.forward})
 
 
@@ -153,6 +155,21 @@ class _Signature:
             results.append(self._call(*tensors)[self.outputs[output]].numpy())
         return np.concatenate(results, dtype=np.float64)[: len(batches[0])]
 
-    def to_onnx(self) -> Any:
+    def to_onnx(self, what: str) -> Any:
         function = need("tensorflow").function(self._call, autograph=False)
-        return need("tf2onnx").convert.from_function(function, list(self.inputs.values()))[0]
+        specs = list(self.inputs.values())
+        model = need("tf2onnx").convert.from_function(function, specs)[0]
+        # tf2onnx freezes variables, but makes inputs of captured constants such as Normalization's.
+        captures = function.get_concrete_function(*specs).graph.captures
+        constants = {placeholder.name: value for value, placeholder in captures}
+        inputs = model.graph.input
+        for at in reversed(range(len(inputs))):
+            if (name := inputs[at].name) in constants:
+                model.graph.initializer.append(from_array(constants[name].numpy(), name))
+                del inputs[at]
+        if len(inputs) != len(specs):
+            raise FlowError(
+                f"{what} is served with the inputs {list_names(list(self.inputs))}, but its graph "
+                f"takes {list_names([x.name for x in inputs])}. {_SAVE_AS_KERAS}"
+            )
+        return model
