@@ -8,30 +8,24 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hls4ml_flow import folders
 from hls4ml_flow.boards.catalogue import find_board
 from hls4ml_flow.boards.deployed import check_same_inputs, open_deployed
 from hls4ml_flow.boards.drivers import write_drivers
 from hls4ml_flow.boards.ip import write_ip
 from hls4ml_flow.boards.sizing import Sizer
+from hls4ml_flow.commands.float_monitor import float_monitor
 from hls4ml_flow.console import progress, say
-from hls4ml_flow.data.dataset import Dataset, Roles, roles_from
+from hls4ml_flow.data.dataset import Dataset, roles_from
 from hls4ml_flow.data.store import fingerprint, save_dataset
-from hls4ml_flow.data.table import Source, read_dataset
+from hls4ml_flow.data.table import Source
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.hls.graph import model_graph
 from hls4ml_flow.hls.project import write_hls_project
 from hls4ml_flow.importers.scaler import Scaler
-from hls4ml_flow.monitor.conditioning import Conditioning
-from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
+from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.monitor.readings import MAX_DEBOUNCE, Debounce
-from hls4ml_flow.network.graph import Network
 from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS, quantize_monitor
-from hls4ml_flow.training.folder import is_model_folder, load_model_folder
-from hls4ml_flow.training.regimes import fit_regimes
-from hls4ml_flow.training.thresholds import calibrate
 from hls4ml_flow.verification import design
 from hls4ml_flow.verification.report import Report
 from hls4ml_flow.verilog.budget import allowed_cycles
@@ -107,14 +101,9 @@ def build(
     target, clock_given = None if board is None else find_board(board), clock is not None
     deployed = None
     if like is not None:
-        fixed_by_hardware = multipliers, latency, rate, board, clock, watchdog, machines
-        others = spare_bits, max_bits, debounce, name
-        if any(o is not None for o in fixed_by_hardware) or others != (
-            0,
-            MAX_BITS,
-            "1/1",
-            "health",
-        ):
+        chosen = multipliers, latency, rate, board, clock, watchdog, machines
+        are_defaults = (spare_bits, max_bits, debounce, name) == (0, MAX_BITS, "1/1", "health")
+        if any(option is not None for option in chosen) or not are_defaults:
             raise FlowError(
                 "With --like, the deployed build settles the engine, board, clock, widths, "
                 "debounce, watchdog, machines and name. Leave those options out."
@@ -128,7 +117,6 @@ def build(
     cycles, settling = allowed_cycles(latency, rate, clock), _debounce(debounce)
 
     roles = roles_from(features, ignore, condition, unit, label)
-    monitor: Monitor | None = None
     reading = {
         "scaler": scaler,
         "decoder": decoder,
@@ -140,26 +128,9 @@ def build(
         "z_mean": z_mean,
         "kl_weight": kl_weight,
     }
-    reading = {option: value for option, value in reading.items() if value is not None}
-    if is_model_folder(model):
-        if roles != Roles() or reading or false_alarm_rate is not None:
-            raise FlowError(
-                f"{model} remembers its columns, model and false-alarm rate. Leave those options "
-                "out, or give them to `train`."
-            )
-        monitor, roles, dataset = _trained(Path(model), data, needs_label=threshold is not None)
-        front, network = monitor.front, monitor.network
-    else:
-        front, network, dataset = _imported(model, data, roles, reading)
-    roles = roles.replace(features=front.features, ignore=())
-    if monitor is None or threshold is not None:
-        wanted = 0.01 if false_alarm_rate is None else false_alarm_rate
-        monitor = calibrate(front, network, dataset, false_alarm_rate=wanted, threshold=threshold)
-    if (monitor.typical_score > monitor.threshold).any():
-        say(
-            f"Most healthy rows will alarm: they score about {monitor.typical_score.max():.3g}. "
-            "Check that --threshold is in the score's units."
-        )
+    monitor, roles, dataset = float_monitor(
+        model, data, roles, reading, threshold, false_alarm_rate
+    )
     monitor = monitor.replace(debounce=deployed.monitor.debounce if deployed else settling)
     if deployed:
         check_same_inputs(monitor, deployed)
@@ -177,7 +148,7 @@ def build(
     top = deployed.name if deployed else name + _NAME_SUFFIX
     with progress("Scheduling the engine"):
         lowered, _ = lower(model_graph(fixed.network, "Verilog", top))
-        sizer = Sizer(lowered, fixed, front.features, slots, spare_bits)
+        sizer = Sizer(lowered, fixed, monitor.front.features, slots, spare_bits)
         if deployed:
             assembly, latency_cycles = sizer.like(deployed.layout)
         elif target:
@@ -263,44 +234,6 @@ def _debounce(text: str) -> Debounce:
             f"--debounce is {text!r}. Give N/M, such as 3/5, with M up to {MAX_DEBOUNCE}."
         )
     return Debounce(needed=int(match[1]), window=int(match[2]))
-
-
-def _trained(
-    folder: Path, data: Source | None, needs_label: bool
-) -> tuple[Monitor, Roles, Dataset]:
-    trained, dataset = load_model_folder(folder)
-    roles = trained.roles.replace(features=dataset.feature_names, ignore=())
-    if data is not None:
-        dataset = read_dataset(data, roles if needs_label else roles.replace(label=None))
-    return trained.monitor, roles, dataset
-
-
-def _imported(
-    model: Any, data: Source | None, roles: Roles, options: dict[str, Any]
-) -> tuple[FrontEnd, Network, Dataset]:
-    from hls4ml_flow.importers.model import import_model  # ONNX Runtime is slow to import.
-
-    if isinstance(model, str | Path) and not Path(model).exists():
-        raise FlowError(f"{model} does not exist. Give a model file, or a folder from `train`.")
-    if data is None:
-        raise FlowError("A model file needs --data: healthy rows from every operating condition.")
-    dataset = read_dataset(data, roles)
-    with progress("Importing the model"):
-        imported = import_model(model, dataset, **options)
-    for note in imported.notes:
-        say(note)
-    regimes = fit_regimes(dataset)
-    every_regime = (len(regimes.names), 1)
-    conditioning = Conditioning(
-        mean=np.tile(imported.mean, every_regime), scale=np.tile(imported.scale, every_regime)
-    )
-    front = FrontEnd(
-        features=dataset.feature_names,
-        regimes=regimes,
-        conditioning=conditioning,
-        window=imported.window,
-    )
-    return front, imported.network, dataset
 
 
 def _slots(monitor: Monitor, dataset: Dataset, machines: int | None) -> int:

@@ -1,0 +1,88 @@
+"""The float monitor that `build` starts from: a folder from `train`, or a model with its data."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hls4ml_flow.console import progress, say
+from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.table import Source, read_dataset
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.monitor.conditioning import Conditioning
+from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
+from hls4ml_flow.network.graph import Network
+from hls4ml_flow.training.folder import is_model_folder, load_model_folder
+from hls4ml_flow.training.regimes import fit_regimes
+from hls4ml_flow.training.thresholds import calibrate
+
+
+def float_monitor(
+    model: Any,
+    data: Source | None,
+    roles: Roles,
+    reading: dict[str, Any],
+    threshold: float | None,
+    false_alarm_rate: float | None,
+) -> tuple[Monitor, Roles, Dataset]:
+    """`reading` holds the options of `import_model`, with None for those that were not given."""
+    reading = {option: value for option, value in reading.items() if value is not None}
+    monitor: Monitor | None = None
+    if is_model_folder(model):
+        if roles != Roles() or reading or false_alarm_rate is not None:
+            raise FlowError(
+                f"{model} remembers its columns, model and false-alarm rate. Leave those options "
+                "out, or give them to `train`."
+            )
+        monitor, roles, dataset = _trained(Path(model), data, needs_label=threshold is not None)
+        front, network = monitor.front, monitor.network
+    else:
+        front, network, dataset = _imported(model, data, roles, reading)
+    roles = roles.replace(features=front.features, ignore=())
+    if monitor is None or threshold is not None:
+        wanted = 0.01 if false_alarm_rate is None else false_alarm_rate
+        monitor = calibrate(front, network, dataset, false_alarm_rate=wanted, threshold=threshold)
+    if (monitor.typical_score > monitor.threshold).any():
+        say(
+            f"Most healthy rows will alarm: they score about {monitor.typical_score.max():.3g}. "
+            "Check that --threshold is in the score's units."
+        )
+    return monitor, roles, dataset
+
+
+def _trained(
+    folder: Path, data: Source | None, needs_label: bool
+) -> tuple[Monitor, Roles, Dataset]:
+    trained, dataset = load_model_folder(folder)
+    roles = trained.roles.replace(features=dataset.feature_names, ignore=())
+    if data is not None:
+        dataset = read_dataset(data, roles if needs_label else roles.replace(label=None))
+    return trained.monitor, roles, dataset
+
+
+def _imported(
+    model: Any, data: Source | None, roles: Roles, options: dict[str, Any]
+) -> tuple[FrontEnd, Network, Dataset]:
+    from hls4ml_flow.importers.model import import_model  # ONNX Runtime is slow to import.
+
+    if isinstance(model, str | Path) and not Path(model).exists():
+        raise FlowError(f"{model} does not exist. Give a model file, or a folder from `train`.")
+    if data is None:
+        raise FlowError("A model file needs --data: healthy rows from every operating condition.")
+    dataset = read_dataset(data, roles)
+    with progress("Importing the model"):
+        imported = import_model(model, dataset, **options)
+    for note in imported.notes:
+        say(note)
+    regimes = fit_regimes(dataset)
+    every_regime = (len(regimes.names), 1)
+    conditioning = Conditioning(
+        mean=np.tile(imported.mean, every_regime), scale=np.tile(imported.scale, every_regime)
+    )
+    front = FrontEnd(
+        features=dataset.feature_names,
+        regimes=regimes,
+        conditioning=conditioning,
+        window=imported.window,
+    )
+    return front, imported.network, dataset
