@@ -13,6 +13,7 @@ from lxml import etree
 from simulated import HARNESS
 
 from hls4ml_flow import build, ip, project
+from hls4ml_flow.sources import FIRMWARE
 from hls4ml_flow.tools import find_tool
 from hls4ml_flow.verification.design import open_build
 from hls4ml_flow.verilog.registers import register_fields
@@ -321,3 +322,14 @@ def test_without_vivado_bitstream_says_how_to_run_it(small, tmp_path, cli, monke
     status, output = cli("bitstream", tmp_path)
     assert status == 0 and "vivado -mode batch -source build.tcl" in output
     assert (tmp_path / "boards" / "kv260" / "build.tcl").exists()
+
+
+def test_a_build_keeps_the_board_file_that_it_was_given(small, tmp_path):
+    file, inputs = tmp_path / "arty-a7-35t.toml", {"data": small / "rows.csv", "condition": "mode"}
+    file.write_text((FIRMWARE / "boards" / file.name).read_text().replace('"A9"', '"G13"'))
+    build(small / "model.onnx", tmp_path / "first", **inputs, board=file, multipliers=2)
+    file.unlink()
+    build(small / "model.onnx", tmp_path / "update", **inputs, like=tmp_path / "first")
+    for folder in (tmp_path / "first", tmp_path / "update"):
+        assert "G13" in (project(folder) / "pins.xdc").read_text()
+    assert "A9" in (project(folder, board=file.stem) / "pins.xdc").read_text()

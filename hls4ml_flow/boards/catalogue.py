@@ -192,6 +192,11 @@ def find_board(name: str | Path) -> Board:
     return _load(path)
 
 
+def kept_file(build: Path, name: str) -> Path:
+    """Where a build keeps its copy of a board file that was given by its path."""
+    return build / "board" / f"{name}.toml"
+
+
 def _files() -> dict[str, Path]:
     own = filter(None, os.environ.get(SEARCH_PATH, "").split(os.pathsep))
     folders = [FIRMWARE / "boards", *map(Path, own)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from hls4ml_flow.boards.catalogue import Board, find_board
+from hls4ml_flow.boards.catalogue import Board, find_board, kept_file
 from hls4ml_flow.boards.needs import needs_of
 from hls4ml_flow.boards.sizing import too_large
 from hls4ml_flow.errors import FlowError
@@ -26,7 +26,8 @@ class Project:
         record = design.record
         if (chosen := board or record.board) is None:
             raise FlowError(f"{folder} was built for no board in particular. Give --board.")
-        target = find_board(chosen)
+        kept = kept_file(design.folder, str(record.board))
+        target = find_board(kept if not board and kept.is_file() else chosen)
         if clock is not None and not 1 <= clock <= 2000:
             raise FlowError(f"--clock is {clock:g}. Give a value from 1 to 2000.")
         if not target.fits(needs_of(record.layout, target)):

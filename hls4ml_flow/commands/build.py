@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hls4ml_flow import folders
-from hls4ml_flow.boards.catalogue import find_board
+from hls4ml_flow.boards.catalogue import find_board, kept_file
 from hls4ml_flow.boards.deployed import check_same_inputs, open_deployed
 from hls4ml_flow.boards.drivers import write_drivers
 from hls4ml_flow.boards.ip import write_ip
@@ -104,6 +104,7 @@ def build(
             what = "a whole number" if kind is Integral else "a value"
             raise FlowError(f"--{option} is {value!r}. Give {what} from {low:g} to {high:g}.")
     target, clock_given = None if board is None else find_board(board), clock is not None
+    own_board = Path(str(board)).read_bytes() if str(board).endswith(".toml") else None
     deployed = None
     if like is not None:
         fixed_by_hardware = multipliers, latency, rate, board, clock, watchdog, machines
@@ -120,6 +121,8 @@ def build(
             )
         deployed = open_deployed(Path(like), Path(out))
         clock, clock_given = deployed.clock_mhz, deployed.clock_given
+        if (kept := kept_file(Path(like), str(deployed.board))).is_file():
+            own_board = kept.read_bytes()
     clock = clock or (target.clock_mhz if target else _DEFAULT_CLOCK_MHZ)
     watchdog_cycles = deployed.watchdog_cycles if deployed else _watchdog_cycles(watchdog, clock)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name) or len(name) > 40:
@@ -230,6 +233,9 @@ def build(
             searched_rows=searched_rows,
             digests=design.digests(staging),
         )
+        if own_board:
+            (kept := kept_file(staging, str(record.board))).parent.mkdir()
+            kept.write_bytes(own_board)
         write_ip(staging / "ip", design.Design(staging, record))
         record.save(staging / design.DESIGN_FILE)
         save_dataset(dataset, staging / design.DATA_FILE)
