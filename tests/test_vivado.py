@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -333,3 +334,14 @@ def test_a_build_keeps_the_board_file_that_it_was_given(small, tmp_path):
     for folder in (tmp_path / "first", tmp_path / "update"):
         assert "G13" in (project(folder) / "pins.xdc").read_text()
     assert "A9" in (project(folder, board=file.stem) / "pins.xdc").read_text()
+
+
+@pytest.mark.parametrize(("oscillator", "clock"), [(12, 100), (100, 75), (125, 100)])
+def test_the_mmcm_stays_within_its_limits(small_build, tmp_path, oscillator, clock):
+    file = (FIRMWARE / "boards" / "arty-a7-35t.toml").read_text()
+    mine = tmp_path / "mine.toml"
+    mine.write_text(file.replace("oscillator_mhz = 100", f"oscillator_mhz = {oscillator}"))
+    pll = (project(small_build, board=mine, clock=clock) / "src" / "hf_pll.v").read_text()
+    multiplier, divider = map(float, re.findall(r"_F\((.*)\)", pll))
+    assert multiplier <= 64 and 600 <= oscillator * multiplier <= 1200
+    assert oscillator * multiplier / divider == clock

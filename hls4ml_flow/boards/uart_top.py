@@ -18,7 +18,8 @@ TOP = "board_top"
 _FEWEST_CYCLES_PER_BIT = 6
 _BAUD_ERROR = 0.02
 _CLOCK_ERROR = 0.001
-_MMCM_MHZ = 1000
+_VCO_MHZ = {"xc7": (600, 1200), "xcup": (800, 1600)}
+"""What an MMCM's oscillator may run at, in the slowest speed grade."""
 _ACHIEVED = r"clkout0 frequency: ([\d.]+)|([\d.]+) MHz \(achieved"
 
 
@@ -86,8 +87,7 @@ def _pll(board: Board, pins: Pins, clock_mhz: float) -> tuple[str, tuple[str, st
     """The module `hf_pll`, and the names of its clock input and output."""
     oscillator, ports = pins.oscillator_mhz, ("clkin", "clkout0")
     if board.uses_vivado:
-        multiplier = round(8 * _MMCM_MHZ / oscillator) / 8
-        divider = min(128, max(2, round(8 * multiplier * oscillator / clock_mhz) / 8))
+        multiplier, divider = _mmcm_ratio(board, oscillator, clock_mhz)
         made = oscillator * multiplier / divider
         settings = {"multiplier": multiplier, "divider": divider}
         text = render("mmcm.v.j2", oscillator_mhz=oscillator, clock_mhz=made, **settings)
@@ -110,3 +110,24 @@ def _pll(board: Board, pins: Pins, clock_mhz: float) -> tuple[str, tuple[str, st
             f"The nearest is --clock {made:g}."
         )
     return text, ports
+
+
+def _mmcm_ratio(board: Board, oscillator: float, clock_mhz: float) -> tuple[float, float]:
+    """The multiplier and divider, in eighths, that come nearest with the VCO well within range."""
+    low, high = _VCO_MHZ[board.family]
+    ratios = [
+        (multiplier, min(128, max(2, round(8 * multiplier * oscillator / clock_mhz) / 8)))
+        for multiplier in (eighths / 8 for eighths in range(2 * 8, 64 * 8 + 1))
+        if low <= multiplier * oscillator <= high
+    ]
+    if not ratios:
+        raise FlowError(
+            f"The {board.title}'s PLL cannot run from {oscillator:g} MHz. "
+            f"Give --clock {oscillator:g}, which needs none."
+        )
+
+    def badness(ratio: tuple[float, float]) -> tuple[float, float]:
+        vco = oscillator * ratio[0]
+        return round(abs(vco / ratio[1] - clock_mhz), 6), abs(vco - 1000)
+
+    return min(ratios, key=badness)
