@@ -294,7 +294,7 @@ def test_a_failed_run_leaves_no_bitstream(
     vivado(folder / "build.tcl")
     monkeypatch.setenv(variable, value)
     vivado(folder / "build.tcl", fails=message)
-    assert not list(folder.glob("*.bit"))
+    assert not list(folder.rglob("*.bit") if variable == "SLACK" else folder.glob("*.bit"))
 
 
 @pytest.mark.parametrize("board", ["kv260", "arty-a7-100t"])
