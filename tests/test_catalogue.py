@@ -41,6 +41,7 @@ def test_users_add_boards_by_path_or_by_folder(tmp_path, monkeypatch):
     ("old", "new", "message"),
     [
         ('"35"', '"35]; exec ls"', "pins.clock"),
+        ('tx = "9"', 'tx = "6"', "pin 6 is given twice"),
         ("format = 1", "format = 2", "format"),
         ('package = "sg48"', "", "needs a package"),
         ("luts", "lutz", "luts"),

@@ -86,6 +86,13 @@ class Pins(Record):
     io_standard: Word = "LVCMOS33"
     baud: int = Field(1_000_000, ge=300)
 
+    @model_validator(mode="after")
+    def _are_distinct(self) -> Self:
+        used = [self.clock, self.rx, self.tx, self.alarm_led, self.healthy_led, self.button]
+        if repeated := [pin for pin in used if used.count(pin) > 1]:
+            raise ValueError(f"pin {repeated[0]} is given twice")
+        return self
+
 
 class Processor(Record):
     """Of a board whose processor feeds the IP by DMA."""
