@@ -163,9 +163,9 @@ class Monitor:
 
         try:
             link = SerialLink(serial.Serial(port, baud, timeout=timeout, exclusive=True))
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, OverflowError) as error:
             raise MonitorError(
-                f"Cannot open {port} ({error}). Check its name and your permissions."
+                f"Cannot open {port} ({error}). Check its name, the baud rate and your permissions."
             ) from error
         try:
             return cls(link, folder)
