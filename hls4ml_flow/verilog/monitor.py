@@ -115,11 +115,12 @@ def assemble_monitor(
     )
     for ours, theirs in zip(layout.inputs, like.inputs, strict=True) if like else ():
         if ours != theirs:
-            raise misfit(
-                f"it takes {ours[0]!r} where the hardware takes {theirs[0]!r}, or with another "
-                "range or other states",
-                "Train it on the same columns and conditions",
-            )
+            cause = f"its {ours[0]!r} has another range than the hardware's"
+            if ours[0] != theirs[0]:
+                cause = f"it takes {ours[0]!r} where the hardware takes {theirs[0]!r}"
+            elif ours[2] != theirs[2]:
+                cause = f"its {ours[0]!r} has the states {[*ours[2]]}, not {[*theirs[2]]}"
+            raise misfit(cause, "Train it on the same columns and conditions")
     assert like is None or layout == like
     return Assembly(program, front, back, layout)
 
