@@ -32,7 +32,8 @@ help:
 	@echo "make project BOARD=...                write the board's project for DIR"
 	@echo "make bitstream BOARD=...              run that project to a bitstream"
 	@echo "make monitor PORT=... [DATA=...]      show live scores from a board"
-	@echo "                                      With no build in DIR, these four use the demo."
+	@echo "                                      With no build in DIR, these four use the demo,"
+	@echo "                                      and monitor needs the BOARD it was built for."
 	@echo "make doctor | test | lint | bench"
 	@echo "DIR is $(DIR) unless given. ARGS=\"...\" passes further options."
 
