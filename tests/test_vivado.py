@@ -345,3 +345,10 @@ def test_the_mmcm_stays_within_its_limits(small_build, tmp_path, oscillator, clo
     multiplier, divider = map(float, re.findall(r"_F\((.*)\)", pll))
     assert multiplier <= 64 and 600 <= oscillator * multiplier <= 1200
     assert oscillator * multiplier / divider == clock
+
+
+@pytest.mark.parametrize("command", [["ip"], ["project", "--board", "kv260"]])
+def test_a_damaged_memory_file_is_not_packaged(small_build, cli, command):
+    (small_build / "rtl" / "health_monitor_coefficient.mem").write_text("")
+    status, output = cli(command[0], small_build, *command[1:])
+    assert status == 2 and "coefficient.mem has changed" in output

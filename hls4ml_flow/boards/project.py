@@ -23,6 +23,7 @@ class Project:
     def open(cls, folder: str | Path, board: str | Path | None, clock: float | None) -> Self:
         design = open_build(folder)
         design.check_files()
+        design.check_memories()
         record = design.record
         if (chosen := board or record.board) is None:
             raise FlowError(f"{folder} was built for no board in particular. Give --board.")

@@ -11,6 +11,7 @@ def ip(folder: str | Path) -> Path:
     """Write `ip/` from `rtl/` as it is now, as `build` did at first, and return its path."""
     design = open_build(folder)
     design.check_files()
+    design.check_memories()
     write_ip(repository := design.folder / "ip", design)
     vlnv = f"{VENDOR}:{LIBRARY}:{design.unique_name}:1.0"
     say(f"Add {repository} to Vivado's IP repositories. It holds {vlnv}.")

@@ -102,6 +102,12 @@ class Design(NamedTuple):
             if not (self.folder / name).is_file():
                 raise FlowError(f"{self.folder / name} is missing. Run `build` again.")
 
+    def check_memories(self) -> None:
+        """A design id vouches for the model, and the self-test does not read every memory."""
+        for name in self.edited_files():
+            if name.startswith("rtl/") and name.endswith(".mem"):
+                raise FlowError(f"{self.folder / name} has changed. Run `build` again.")
+
     def edited_files(self) -> list[str]:
         now = digests(self.folder)
         return [name for name, digest in self.record.digests.items() if now.get(name) != digest]
