@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from lxml import etree
 from simulated import HARNESS
 
 from hls4ml_flow import build, ip, project
+from hls4ml_flow.sources import FIRMWARE
 from hls4ml_flow.tools import find_tool
 from hls4ml_flow.verification.design import open_build
 from hls4ml_flow.verilog.registers import register_fields
@@ -292,7 +294,7 @@ def test_a_failed_run_leaves_no_bitstream(
     vivado(folder / "build.tcl")
     monkeypatch.setenv(variable, value)
     vivado(folder / "build.tcl", fails=message)
-    assert not list(folder.glob("*.bit"))
+    assert not list(folder.rglob("*.bit") if variable == "SLACK" else folder.glob("*.bit"))
 
 
 @pytest.mark.parametrize("board", ["kv260", "arty-a7-100t"])
@@ -321,3 +323,32 @@ def test_without_vivado_bitstream_says_how_to_run_it(small, tmp_path, cli, monke
     status, output = cli("bitstream", tmp_path)
     assert status == 0 and "vivado -mode batch -source build.tcl" in output
     assert (tmp_path / "boards" / "kv260" / "build.tcl").exists()
+
+
+def test_a_build_keeps_the_board_file_that_it_was_given(small, tmp_path):
+    file, inputs = tmp_path / "arty-a7-35t.toml", {"data": small / "rows.csv", "condition": "mode"}
+    file.write_text((FIRMWARE / "boards" / file.name).read_text().replace('"A9"', '"G13"'))
+    build(small / "model.onnx", tmp_path / "first", **inputs, board=file, multipliers=2)
+    file.unlink()
+    build(small / "model.onnx", tmp_path / "update", **inputs, like=tmp_path / "first")
+    for folder in (tmp_path / "first", tmp_path / "update"):
+        assert "G13" in (project(folder) / "pins.xdc").read_text()
+    assert "A9" in (project(folder, board=file.stem) / "pins.xdc").read_text()
+
+
+@pytest.mark.parametrize(("oscillator", "clock"), [(12, 100), (100, 75), (125, 100)])
+def test_the_mmcm_stays_within_its_limits(small_build, tmp_path, oscillator, clock):
+    file = (FIRMWARE / "boards" / "arty-a7-35t.toml").read_text()
+    mine = tmp_path / "mine.toml"
+    mine.write_text(file.replace("oscillator_mhz = 100", f"oscillator_mhz = {oscillator}"))
+    pll = (project(small_build, board=mine, clock=clock) / "src" / "hf_pll.v").read_text()
+    multiplier, divider = map(float, re.findall(r"_F\((.*)\)", pll))
+    assert multiplier <= 64 and 600 <= oscillator * multiplier <= 1200
+    assert oscillator * multiplier / divider == clock
+
+
+@pytest.mark.parametrize("command", [["ip"], ["project", "--board", "kv260"]])
+def test_a_damaged_memory_file_is_not_packaged(small_build, cli, command):
+    (small_build / "rtl" / "health_monitor_coefficient.mem").write_text("")
+    status, output = cli(command[0], small_build, *command[1:])
+    assert status == 2 and "coefficient.mem has changed" in output
