@@ -10,6 +10,7 @@ import struct
 import time
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -113,6 +114,7 @@ class DmaLink:
     def __init__(self, overlay: Any, batch_register: Mapping[str, int], timeout: float) -> None:
         self._registers, self._dma = overlay.monitor, overlay.dma
         self._batch, self._timeout = batch_register, timeout
+        self._buffers = ExitStack()
 
     def read(self, address: int) -> int:
         return int(self._registers.read(address))
@@ -128,17 +130,19 @@ class DmaLink:
         results: list[bytes] = []
         for start in range(0, len(rows), self._ROWS_PER_TRANSFER):
             part = rows[start : start + self._ROWS_PER_TRANSFER]
-            with allocate((len(part), len(part[0])), "<i4") as sent:  # noqa: SIM117
-                with allocate((len(part), 4), "<u4") as received:
-                    sent[:], received[:] = part, 0
-                    received.flush()
-                    self._dma.recvchannel.transfer(received)
-                    self._dma.sendchannel.transfer(sent)
-                    # PYNQ's own wait has no timeout.
-                    _wait(lambda: self._dma.recvchannel.idle, self._timeout, "The DMA transfer")
-                    self._dma.sendchannel.wait()
-                    self._dma.recvchannel.wait()
-                    results += [words.tobytes() for words in received]
+            # After a timeout the DMA is still armed, so its buffers stay allocated.
+            sent = self._buffers.enter_context(allocate((len(part), len(part[0])), "<i4"))
+            received = self._buffers.enter_context(allocate((len(part), 4), "<u4"))
+            sent[:], received[:] = part, 0
+            received.flush()
+            self._dma.recvchannel.transfer(received)
+            self._dma.sendchannel.transfer(sent)
+            # PYNQ's own wait has no timeout.
+            _wait(lambda: self._dma.recvchannel.idle, self._timeout, "The DMA transfer")
+            self._dma.sendchannel.wait()
+            self._dma.recvchannel.wait()
+            results += [words.tobytes() for words in received]
+            self._buffers.close()
         return results
 
     def close(self) -> None:
@@ -366,7 +370,7 @@ def _image(path: Path, interface: Mapping[str, Any]) -> tuple[int, ...]:
 
 
 def _word(value: Any, column: Mapping[str, Any], rounding: float) -> int:
-    if value is None or value == "" or value != value:
+    if value is None or str(value) in ("", "nan", "<NA>"):  # The last is pandas's empty cell.
         return _MISSING
     if states := [state.casefold() for state in column.get("states", ())]:
         state = str(value).strip().casefold()
