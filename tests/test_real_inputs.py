@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from test_score import assert_pushes_alarm
 
+from benchmarks.datasets import CALIBRATION, TRAINING, fd002
 from benchmarks.published import MODELS, build_options
 from hls4ml_flow import build, train, verify
 from hls4ml_flow.training.options import PLAIN
@@ -47,3 +48,12 @@ def test_the_qkeras_entry_reconstructs_exactly_as_qkeras_does(shared, tmp_path):
         np.ldexp(tensors[t], -network.fractions[t]) for t in ("input", network.residual)
     )
     np.testing.assert_array_equal(inputs - residual, load_qmodel(model, compile=False)(inputs))
+
+
+def test_a_build_from_healthy_engines_passes_on_worn_ones(shared, tmp_path):
+    benchmark = fd002(0)
+    roles = {"condition": list(benchmark.rows.conditions), "unit": "engine"}
+    healthy, calibration = benchmark.healthy(TRAINING), benchmark.healthy(CALIBRATION)
+    train(healthy, tmp_path / "model", calibration=calibration, **roles)
+    report = verify(build(tmp_path / "model", tmp_path / "build").folder, benchmark.rows)
+    assert report.passed, report.failures

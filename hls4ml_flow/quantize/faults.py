@@ -3,7 +3,7 @@
 import numpy as np
 
 from hls4ml_flow.monitor.monitor import Monitor, run_network
-from hls4ml_flow.network.graph import Network, flatten
+from hls4ml_flow.network.graph import INPUT, Combine, Network, flatten
 from hls4ml_flow.quantize.gate import ACCURATE_UP_TO
 from hls4ml_flow.records import Bools, Floats
 
@@ -12,6 +12,7 @@ PUSHES = (40, 64, 1500, 1e9)
 
 _LARGEST_STEP = 2.0**10
 _BISECTIONS = 8
+_MOST_RECONSTRUCTED = 200
 _FURTHEST = 1e8
 _MOST_WORK = 3 * 10**9
 _WORK_PER_VALUE = 30
@@ -38,6 +39,7 @@ class FaultMaker:
         tolerated = np.sqrt(self._threshold / (self._network.scale * self._features * self._window))
         spread = self._healthy[..., : self._features].std(axis=(0, 1))
         self._spread = np.maximum(spread, 0.1 * tolerated)
+        self._explained = self._reconstructed_rows()
         # No range could hold a huge push that leaves the score low, so those are left out. Beside
         # features whose score grows, such a one is a condition input, and is never moved.
         self._may_push = self._push_scores() > ACCURATE_UP_TO * self._threshold
@@ -74,6 +76,17 @@ class FaultMaker:
         steps = np.vstack([np.repeat(steps[reachable], held[reachable], axis=0), pushes])
         rows[len(rows) - len(steps) :, : self._features] += steps
         return rows[:, : self._features]
+
+    def _reconstructed_rows(self) -> Floats:
+        """Wear that a latent term sees can leave a small residual, which must still be accurate."""
+        network, values = self._network, self._window * self._features
+        node = next(node for node in network.nodes if node.name == network.residual)
+        if network.terms != (network.residual,) and isinstance(node, Combine):
+            sample = self._healthy[:: len(self._healthy) // _MOST_RECONSTRUCTED + 1]
+            reconstruction = network.run(flatten(sample))[node.source]
+            if node.operand == INPUT and reconstruction.shape[1] == values:
+                return reconstruction[:, -self._features :]
+        return self._healthy[:, -1, : self._features]
 
     def _push_scores(self) -> Floats:
         """The higher score of each feature's two largest pushes, in the oldest row."""
@@ -135,7 +148,9 @@ class FaultMaker:
         single[np.arange(count), axis // 2] = 1 - 2 * (axis % 2)
         few = single + noise * (rng.random(shape) < 2 / self._features)
         together = np.sign(noise[:, :1]) * np.ones(shape)
-        along = (self._bases(count) - self._bases(count))[:, -1, : self._features] / self._spread
+        rows = self._explained
+        first, second = (rows[rng.integers(len(rows), size=count)] for _ in range(2))
+        along = (first - second) / self._spread
         steps = np.choose(kind[:, None], [single, few, noise, together, along + 0.01 * noise])
         return steps / np.abs(steps).max(axis=1, keepdims=True) * self._spread * self._may_move
 
