@@ -147,7 +147,8 @@ def test_the_self_test_finds_one_wrong_bit(demo, tmp_path, memory, bit):
     memories = shutil.copytree(demo.deployed.folder / "ip" / "src", tmp_path / "src")
     (file,) = memories.glob(f"*_{memory}.mem")
     words = file.read_text().split()
-    words[20] = f"{int(words[20], 16) ^ 1 << bit:0{len(words[20])}x}"
+    # A word that the self-test's rows bring into play. Not every weight is one.
+    words[21] = f"{int(words[21], 16) ^ 1 << bit:0{len(words[21])}x}"
     file.write_text("\n".join(words))
     monitor = Monitor.over_dma(ip := Ip(demo.deployed, memories), demo.deployed.folder)
     assert not monitor.self_test() and monitor.read_name("model.state") == "test_failed"
