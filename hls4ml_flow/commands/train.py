@@ -90,13 +90,7 @@ def _joined(first: Dataset, second: Dataset) -> Dataset:
         raise FlowError(
             "--calibration has other columns, or column types, than the data. Match them."
         )
-    return Dataset(
-        first.feature_names,
-        np.concatenate([first.features, second.features]),
-        {name: np.r_[values, second.conditions[name]] for name, values in first.conditions.items()},
-        None if first.units is None else np.r_[first.units, second.units],
-        np.r_[first.faulty, second.faulty],
-    )
+    return first.followed_by(second)
 
 
 def _report(trained: TrainedModel, out: Path) -> None:
