@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hls4ml_flow.data.recordings import Excerpts
 from hls4ml_flow.records import Bools, Floats, Ints, Record
+from hls4ml_flow.spectrum.settings import Spectrum
 
 
 class Roles(Record):
@@ -18,6 +20,8 @@ class Roles(Record):
     conditions: tuple[str, ...] = ()
     unit: str | None = None
     label: str | None = None
+    spectrum: Spectrum | None = None
+    """The data is waveforms, and this makes the features."""
 
 
 def roles_from(
@@ -52,6 +56,8 @@ class Dataset:
     units: NDArray[np.str_] | None
     """The machine of each row ("" where empty)."""
     faulty: Bools
+    excerpts: Excerpts | None = None
+    """The samples behind the features, if there are any."""
 
     def __len__(self) -> int:
         return len(self.features)
@@ -76,6 +82,7 @@ class Dataset:
             {name: values[rows] for name, values in self.conditions.items()},
             None if self.units is None else self.units[rows],
             self.faulty[rows],
+            self.excerpts and self.excerpts.take(rows),
         )
 
     def followed_by(self, other: "Dataset") -> "Dataset":
@@ -91,6 +98,7 @@ class Dataset:
             conditions,
             None if self.units is None else np.r_[self.units, other.units],
             np.r_[self.faulty, other.faulty],
+            self.excerpts and other.excerpts and self.excerpts.followed_by(other.excerpts),
         )
 
     def machine_numbers(self) -> Ints:

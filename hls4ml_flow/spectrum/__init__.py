@@ -1,0 +1,1 @@
+"""Features from waveforms: what is measured, and its float definition."""
