@@ -120,3 +120,5 @@ hf_error hf_set_threshold(const hf_monitor *monitor, uint32_t regime, double sco
 void hf_acknowledge(const hf_monitor *monitor) {
     monitor->write(monitor->context, HF_EVENTS_ALARM_OFFSET, UINT32_MAX);
 }
+
+uint32_t hf_lost_samples(const hf_monitor *monitor) { return READ(monitor, HF_LOST_COUNT); }

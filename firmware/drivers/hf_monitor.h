@@ -69,6 +69,8 @@ hf_error hf_update(hf_monitor *monitor, const hf_design *design, const uint8_t *
 hf_error hf_self_test(const hf_monitor *monitor);
 hf_error hf_set_threshold(const hf_monitor *monitor, uint32_t regime, double score);
 void hf_acknowledge(const hf_monitor *monitor);
+/* Since the last hf_acknowledge, up to 65,535. */
+uint32_t hf_lost_samples(const hf_monitor *monitor);
 
 #ifdef __cplusplus
 }

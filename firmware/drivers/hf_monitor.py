@@ -284,6 +284,10 @@ class Monitor:
         names = [field.split(".") for field in self.interface["registers"]]
         self.write("events", **{name: 1 for register, name in names if register == "events"})
 
+    def lost_samples(self) -> int:
+        """Since the last `acknowledge`, up to 65,535."""
+        return self.read("lost.count") if "lost.count" in self.interface["registers"] else 0
+
     def set_threshold(self, condition: str, score: float) -> None:
         if condition not in (names := self.interface["regimes"]):
             raise MonitorError(f"There is no condition {condition!r}. Choose one of {names}.")

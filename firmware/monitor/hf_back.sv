@@ -14,6 +14,7 @@ module hf_back #(
     parameter logic [5:0] DEBOUNCE_NEEDED = 1,
     parameter logic [5:0] DEBOUNCE_WINDOW = 1,
     parameter logic [31:0] WATCHDOG_CYCLES = 0,
+    parameter bit HAS_SAMPLES = 0,
     localparam int REGIME_BITS = REGIMES > 1 ? $clog2(REGIMES) : 1,
     localparam int SLOT_BITS = SLOTS > 1 ? $clog2(SLOTS) : 1
 ) (
@@ -36,6 +37,7 @@ module hf_back #(
     input  logic                             calibrating,
     input  logic                             odd_baseline,
     input  logic                             fresh,
+    input  logic                             sample_lost,
     output logic                             batch,
     output logic                             commit,
     output logic                             release_row,
@@ -87,12 +89,15 @@ module hf_back #(
   logic [31:0] threshold_value, threshold_value_next, warning_value, warning_value_next;
   logic threshold_value_write, warning_value_write, events_silent_set;
   logic [7:0] regime_select, state_regime;
-  logic [5:0] debounce_needed, debounce_window, events, interrupt_mask;
+  logic [5:0] debounce_needed, debounce_window;
+  logic [6:0] events, interrupt_mask;
+  logic [15:0] lost_count;
   logic [2:0] state_status;
   logic last_alarm_q, levels_stall, regime_select_written;
 
   wire clear = rst || release_row || (testing && score_done) || (flush && idle);
   wire clipped = at_rail_q || overflow;
+  wire loses = HAS_SAMPLES && sample_lost;
   wire [2:0] status = m_axis_tdata[66:64];
 
   assign release_row = m_axis_tvalid && m_axis_tready;
@@ -173,6 +178,8 @@ module hf_back #(
       .events_unknown_set(is_new && status == UNKNOWN),
       .events_odd_baseline(events[5]),
       .events_odd_baseline_set(is_new && m_axis_tdata[70]),
+      .events_lost(events[6]),
+      .events_lost_set(loses),
       .state_healthy(healthy),
       .machine_slot(command_slot),
       .machine_feature(command_feature),
@@ -197,6 +204,8 @@ module hf_back #(
       last_alarm_q <= m_axis_tdata[68];
       rows_count <= rows_count + 1'b1;
     end
+    if (!events[6] || !HAS_SAMPLES) lost_count <= 16'(loses);
+    else if (loses && !(&lost_count)) lost_count <= lost_count + 1'b1;
     // The last row says nothing about the model that comes next.
     if (flush && state_status == OK) state_status <= '0;
     healthy <= state_status == OK && !last_alarm_q && !alarm && !state_silent && !hold_rows;
