@@ -31,7 +31,7 @@ _FLAGS = (
     "batch commit release_row in_saturated invalid unknown glitch calibrating odd_baseline fresh "
     "command_written command_smoothed busy read_ready write ends_packet model_rst hold_rows idle "
     "row_taken row_valid flush testing score_done action_code_write image_word_write model_tested "
-    "load_stall stall"
+    "load_stall stall sample_lost"
 )
 _WORDS = (
     "command_value read_value write_data write_mask read_data test_score image_word_next "
@@ -195,6 +195,7 @@ def write_monitor(
         ],
         assignments={
             "model_rst": "!aresetn || flush",
+            "sample_lost": "1'b0",
             "m_axis_tkeep": "16'hffff",
             "m_axis_tlast": "ends_packet",
         },
