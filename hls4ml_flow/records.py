@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -42,9 +43,12 @@ class Record(BaseModel):
 
 
 class Document(Record):
-    """A record that is a file of its own. Raise `FORMAT`, with a migration, when fields change."""
+    """A record that is a file of its own, and reads every format from 1 to `FORMAT`."""
 
     FORMAT: ClassVar[int]
+    MIGRATIONS: ClassVar[Mapping[int, Callable[[dict[str, Any]], None]]] = {}
+    """By format: edits the JSON of that format into the next. One that only gained fields with
+    defaults needs none."""
 
     def save(self, path: Path) -> None:
         content = {"format": self.FORMAT, **self.model_dump(mode="json")}
@@ -54,11 +58,16 @@ class Document(Record):
     def load(cls, path: Path) -> Self:
         try:
             content = json.loads(path.read_bytes())
-            if (version := content.pop("format")) != cls.FORMAT:
+            if (version := content.pop("format")) > cls.FORMAT:
                 raise FlowError(
                     f"{path} has format {version}, and this release reads format {cls.FORMAT}. "
                     "Upgrade hls4ml-flow."
                 )
+            if version < 1:
+                raise ValueError(version)
+            for older in range(version, cls.FORMAT):
+                if older in cls.MIGRATIONS:
+                    cls.MIGRATIONS[older](content)
             return cls.model_validate(content)
         except FlowError:
             raise

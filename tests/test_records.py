@@ -59,6 +59,24 @@ def test_another_format_is_refused(path):
         Example.load(path)
 
 
+def test_an_older_format_goes_through_each_later_migration(path):
+    class Migrated(Example):
+        FORMAT: ClassVar[int] = 4
+        MIGRATIONS: ClassVar = {
+            1: lambda content: content.update(name=content["name"] + " 1"),
+            3: lambda content: content.update(name=content["name"] + " 3"),
+        }
+        added: int = 7
+
+    for version, name in ((1, "x 1 3"), (2, "x 3"), (3, "x 3"), (4, "x")):
+        edit(path, format=version, name="x")
+        assert (Migrated.load(path).name, Migrated.load(path).added) == (name, 7)
+    for version in (0, -(10**18), 1.5, "1", None):
+        edit(path, format=version)
+        with pytest.raises(FlowError, match="damaged"):
+            Migrated.load(path)
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(FlowError, match=r"Cannot read .*absent"):
         Example.load(tmp_path / "absent")
