@@ -6,7 +6,8 @@
 //
 // Each edge of cocotb's clock costs far more than the design does. So the bench adds cycles of its
 // own between those edges, in zero time: always in a replay, and with hurry high while the design
-// is busy and nothing can be transferred.
+// is busy and nothing can be transferred. A waveform cannot show those cycles, so +unseen_rows
+// stops them once that many rows have gone in.
 module hf_bench #(
     parameter int INPUT_BITS  = 32,
     parameter int OUTPUT_BITS = 128
@@ -28,8 +29,11 @@ module hf_bench #(
   logic alarm, healthy, irq;
   /* verilator public_off */
 
-  int beats_file, results_file, expected, patience;
-  int cycle, quiet, received, row_start, interval;
+  localparam int IN_FLIGHT = 4096;
+
+  int beats_file, results_file, expected, patience, unseen_rows;
+  int cycle, quiet, received, row_start, rows_in, rows_out;
+  int starts[IN_FLIGHT], intervals[IN_FLIGHT];
   logic [INPUT_BITS+31:0] record;
   logic [OUTPUT_BITS:0] stalled_beat;
   logic starts_row, stalled;
@@ -39,7 +43,8 @@ module hf_bench #(
   wire bus_is_idle = !(s_axil_awvalid || s_axil_wvalid || s_axil_bvalid || s_axil_arvalid || s_axil_rvalid);
   wire is_busy = !s_axis_tready && !m_axis_tvalid && bus_is_idle;
   // Stopping now and then keeps within Verilator's limit on iterations.
-  wire may_add = aresetn && !done && cycle[19:0] != 0 && (replay || (hurry && is_busy));
+  wire wants_speed = replay ? rows_in < unseen_rows : hurry && is_busy;
+  wire may_add = aresetn && !done && cycle[19:0] != 0 && wants_speed;
 
   always @(negedge aclk or posedge extra_edge or negedge extra_edge)
     extra_edge <= !extra_edge && !aclk && may_add;
@@ -51,6 +56,7 @@ module hf_bench #(
 
   initial begin
     if (!$value$plusargs("patience=%d", patience)) $fatal(1, "+patience is missing");
+    if (!$value$plusargs("unseen_rows=%d", unseen_rows)) unseen_rows = 32'h7fffffff;
     if ($value$plusargs("expected=%d", expected)) begin
       beats_file   = $fopen("beats", "rb");
       results_file = $fopen("results", "wb");
@@ -74,9 +80,16 @@ module hf_bench #(
         {s_axis_tlast, s_axis_tdata} <= record[INPUT_BITS:0];
       end
       if (taken) starts_row <= s_axis_tlast;
-      if (taken && starts_row) {row_start, interval} <= {cycle, cycle - row_start};
+      if (taken && starts_row) begin
+        row_start <= cycle;
+        starts[rows_in%IN_FLIGHT] <= cycle;
+        intervals[rows_in%IN_FLIGHT] <= cycle - row_start;
+      end
+      if (taken && s_axis_tlast) rows_in <= rows_in + 1;
+      if (given && m_axis_tlast) rows_out <= rows_out + 1;
       if (given && !done) begin
-        $fwrite(results_file, "%u%u%u", m_axis_tdata, cycle - row_start, interval);
+        $fwrite(results_file, "%u%u%u", m_axis_tdata, cycle - starts[rows_out%IN_FLIGHT],
+                intervals[rows_out%IN_FLIGHT]);
         received <= received + 1;
         if (received + 1 == expected) done <= '1;
       end
@@ -84,7 +97,7 @@ module hf_bench #(
     end
 
     if (!aresetn) begin
-      {cycle, quiet, received, row_start, interval, done, hung, stalled, unstable} <= '0;
+      {cycle, quiet, received, row_start, rows_in, rows_out, done, hung, stalled, unstable} <= '0;
       starts_row <= '1;
     end
   end

@@ -31,9 +31,9 @@ class Replayed(NamedTuple):
 
     words: NDArray[np.uint32]
     latency: NDArray[np.uint32]
-    """Cycles since the first input beat of the latest row."""
+    """Cycles since the first input beat of the row that it answers."""
     interval: NDArray[np.uint32]
-    """Cycles between the first input beats of the latest two rows."""
+    """Cycles between the first input beats of that row and the one before."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Simulator:
     output_bits: int
     patience: int
     """Cycles without a transfer after which the design counts as hung."""
+    waveform: Path | None = None
+    """Where a replay saves its last row, as VCD. That takes a slower program of its own."""
 
     def compile(self) -> Path:
         verilator, libraries = find_tool("verilator"), cocotb_config.libs_dir
@@ -55,6 +57,7 @@ class Simulator:
             *("--unroll-count", "4096", "--output-split", "0", "-MAKEFLAGS", "OPT_FAST=-O2"),
             *("-LDFLAGS", "-Lcocotb -lcocotbvpi_verilator", f"-DDESIGN={self.top}"),
             *(f"-GINPUT_BITS={self.input_bits}", f"-GOUTPUT_BITS={self.output_bits}"),
+            *(["--trace", "--trace-structs", "--no-trace-params"] if self.waveform else []),
         ]
 
         def compile_in(scratch: Path) -> Path:
@@ -88,8 +91,11 @@ class Simulator:
             np.concatenate([is_last, beats[..., ::-1]], axis=2).astype(">i4").tofile(
                 scratch / "beats"
             )
+            plusargs = {"expected": beats_out, "patience": self.patience}
+            if self.waveform:
+                plusargs["unseen_rows"] = len(rows) - 1
             with watching(scratch / "results", 4 * record, report):
-                self._run(scratch, "replay", {"expected": beats_out, "patience": self.patience})
+                self._run(scratch, "replay", plusargs)
             table = np.fromfile(scratch / "results", "<u4").reshape(-1, record)
         return Replayed(table[:, :-_TIMING_WORDS], table[:, -2], table[:, -1])
 
@@ -129,6 +135,8 @@ class Simulator:
         }
         # Registers start from seeded noise, so that a missing reset shows.
         command: list[str | Path] = [self.compile(), "+verilator+rand+reset+2", "+verilator+seed+1"]
+        if self.waveform:
+            command += ["--trace", "--trace-file", self.waveform.absolute()]
         log = run([*command, *(f"+{k}={v}" for k, v in plusargs.items())], scratch, environment)
         if not (scratch / "results.xml").exists():
             raise ToolFailure(
