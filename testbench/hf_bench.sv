@@ -28,10 +28,11 @@ module hf_bench #(
   logic s_axil_arvalid, s_axil_arready, s_axil_rvalid, s_axil_rready;
   logic alarm, healthy, irq;
   /* verilator public_off */
+  logic batch, sample_lost = 1'b0;  // Only a monitor behind a spectrum has these.
 
   localparam int IN_FLIGHT = 4096;
 
-  int beats_file, results_file, expected, patience, unseen_rows;
+  int beats_file, results_file, expected, patience, unseen_rows, pace;
   int cycle, quiet, received, row_start, rows_in, rows_out;
   int starts[IN_FLIGHT], intervals[IN_FLIGHT];
   logic [INPUT_BITS+31:0] record;
@@ -56,6 +57,7 @@ module hf_bench #(
 
   initial begin
     if (!$value$plusargs("patience=%d", patience)) $fatal(1, "+patience is missing");
+    if (!$value$plusargs("pace=%d", pace)) pace = 0;
     if (!$value$plusargs("unseen_rows=%d", unseen_rows)) unseen_rows = 32'h7fffffff;
     if ($value$plusargs("expected=%d", expected)) begin
       beats_file   = $fopen("beats", "rb");
@@ -75,7 +77,8 @@ module hf_bench #(
     if (stalled && (!m_axis_tvalid || stalled_beat != {m_axis_tlast, m_axis_tdata})) unstable <= '1;
 
     if (replay && aresetn) begin
-      if (!s_axis_tvalid || s_axis_tready) begin
+      if (pace != 0 && cycle % pace != 0) s_axis_tvalid <= 1'b0;
+      else if (pace != 0 || !s_axis_tvalid || s_axis_tready) begin
         s_axis_tvalid <= $fread(record, beats_file) > 0;
         {s_axis_tlast, s_axis_tdata} <= record[INPUT_BITS:0];
       end

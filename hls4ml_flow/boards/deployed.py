@@ -4,6 +4,7 @@ from pathlib import Path
 
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.monitor import Monitor
+from hls4ml_flow.spectrum.settings import Spectrum
 from hls4ml_flow.verification.design import DesignRecord, open_build
 from hls4ml_flow.verilog.room import misfit
 
@@ -31,3 +32,19 @@ def check_same_inputs(monitor: Monitor, deployed: DesignRecord) -> None:
     for name, value in ours.items():
         if value != theirs[name]:
             raise misfit(f"its {name} are {value}, and the hardware's are {theirs[name]}")
+
+
+def check_same_spectrum(ours: Spectrum | None, deployed: DesignRecord) -> None:
+    """An update loads none of it."""
+    theirs = deployed.roles.spectrum
+    if ours is None or theirs is None:
+        if ours != theirs:
+            raise misfit("one takes waveforms, and the other rows of features")
+        return
+    for name, value in theirs:
+        if getattr(ours, name) != value:
+            option = name.replace("_", " ")
+            raise misfit(
+                f"its {option} is {getattr(ours, name)}, and the hardware's is {value}",
+                "Train it with the same options",
+            )

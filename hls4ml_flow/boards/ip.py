@@ -32,7 +32,10 @@ def write_ip(folder: Path, design: Design) -> list[str]:
     """Returns the paths of the sources and memory files within `folder`."""
     name, record = design.unique_name, design.record
     texts = _renamed_sources(design)
-    sources, ports = list(texts), [*CLOCK_PORTS, *monitor_ports(record.hardware.engine.ways)]
+    sources, ports = (
+        list(texts),
+        [*CLOCK_PORTS, *monitor_ports(record.hardware.input_beat_bits // 32)],
+    )
     keep = next(port for port in ports if port.name == "s_axis_tkeep")
     facts = {
         "vendor": VENDOR,

@@ -1,6 +1,7 @@
 """What a monitor is estimated to take of a board, from its layout alone."""
 
 from hls4ml_flow.boards.catalogue import Board, Memory, Multipliers, Needs, boards
+from hls4ml_flow.boards.sample_needs import with_sample_needs
 from hls4ml_flow.monitor.regimes import CONDITION_BITS
 from hls4ml_flow.verilog.images import Parameters
 from hls4ml_flow.verilog.layout import Layout
@@ -40,7 +41,8 @@ def needs_of(layout: Layout, board: Board) -> Needs:
         memories += [Memory(*states, bool(front["SERIAL"])), progress]
     if board.pins:
         memories.append(Memory(8, frame_bytes(layout)))
-    return Needs(multipliers, memories=memories, luts=_luts(front, engine))
+    needs = Needs(multipliers, memories=memories, luts=_luts(front, engine))
+    return with_sample_needs(needs, layout)
 
 
 def frame_bytes(layout: Layout) -> int:

@@ -35,6 +35,12 @@ class Project:
             remedy = f"Use `build --board {chosen}`, which looks for a leaner design"
             raise too_large("This build", record.layout, target, remedy)
         clock = clock or (record.clock_mhz if record.clock_given else target.clock_mhz)
+        if (samples := record.hardware.samples) and samples.sample_rate > samples.rate_at(clock):
+            raise FlowError(
+                f"At {clock:g} MHz this build takes {samples.rate_at(clock):,.0f} samples a "
+                f"second, and its recordings have {samples.sample_rate:,.0f}. Use `build --board "
+                f"{chosen}`, with this clock."
+            )
         return cls(design, target, clock, rtl_digest(design.folder))
 
     @property

@@ -13,6 +13,7 @@ from hls4ml_flow.verilog.monitor import Assembly, assemble_monitor, cycles_aroun
 from hls4ml_flow.verilog.operations import Lowered
 from hls4ml_flow.verilog.program import assemble
 from hls4ml_flow.verilog.schedule import Scheduler, Shape
+from hls4ml_flow.verilog.spectrum import Units
 
 _STEP_DOWN = 0.85
 """After a design that does not fit, the next has at most this share of its multipliers."""
@@ -32,10 +33,12 @@ class Sizer:
         features: tuple[str, ...],
         slots: int,
         spare_bits: int,
+        units: Units | None = None,
     ) -> None:
         self._lowered, self._scheduler, self._fixed = lowered, Scheduler(lowered), fixed
+        self.spectrum, self.units = fixed.front.spectrum, units
         self._assemble = partial(
-            assemble_monitor, fixed, features, slots=slots, spare_bits=spare_bits
+            assemble_monitor, fixed, features, slots=slots, spare_bits=spare_bits, units=units
         )
 
     def like(self, deployed: Layout) -> Sized:

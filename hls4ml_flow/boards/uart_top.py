@@ -28,7 +28,7 @@ def write_uart_top(folder: Path, project: Project) -> list[str]:
     design, board, clock_mhz = project.design, project.board, project.clock_mhz
     pins = board.pins
     assert pins
-    rtl, ways = design.folder / "rtl", design.record.hardware.engine.ways
+    rtl, ways = design.folder / "rtl", design.record.hardware.input_beat_bits // 32
     divisor = round(clock_mhz * 1e6 / pins.baud)
     if (
         divisor < _FEWEST_CYCLES_PER_BIT

@@ -10,9 +10,10 @@ from typing import Any
 
 from hls4ml_flow import folders
 from hls4ml_flow.boards.catalogue import find_board, kept_file
-from hls4ml_flow.boards.deployed import check_same_inputs, open_deployed
+from hls4ml_flow.boards.deployed import check_same_inputs, check_same_spectrum, open_deployed
 from hls4ml_flow.boards.drivers import write_drivers
 from hls4ml_flow.boards.ip import write_ip
+from hls4ml_flow.boards.sample_sizing import keeping_up, sample_hardware, units_for
 from hls4ml_flow.boards.sizing import Sizer
 from hls4ml_flow.commands.float_monitor import float_monitor
 from hls4ml_flow.console import progress, say
@@ -25,7 +26,8 @@ from hls4ml_flow.hls.project import write_hls_project
 from hls4ml_flow.importers.scaler import Scaler
 from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.monitor.readings import MAX_DEBOUNCE, Debounce
-from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS, quantize_monitor
+from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS
+from hls4ml_flow.quantize.spectrum_search import quantize_with_spectrum
 from hls4ml_flow.verification import design
 from hls4ml_flow.verification.report import Report
 from hls4ml_flow.verilog.budget import allowed_cycles
@@ -137,9 +139,13 @@ def build(
     monitor = monitor.replace(debounce=deployed.monitor.debounce if deployed else settling)
     if deployed:
         check_same_inputs(monitor, deployed)
+        check_same_spectrum(roles.spectrum, deployed)
+    elif roles.spectrum and watchdog is None:
+        seconds = 2 * roles.spectrum.window / roles.spectrum.sample_rate
+        watchdog_cycles = _watchdog_cycles(None, clock, max(seconds, _DEFAULT_WATCHDOG_SECONDS))
     slots = deployed.hardware.machine_slots if deployed else _slots(monitor, dataset, machines)
 
-    fixed, precision, searched_rows = quantize_monitor(
+    fixed, precision, searched_rows = quantize_with_spectrum(
         monitor,
         dataset,
         tolerance=tolerance,
@@ -151,24 +157,25 @@ def build(
     top = deployed.name if deployed else name + _NAME_SUFFIX
     with progress("Scheduling the engine"):
         lowered, _ = lower(model_graph(fixed.network, "Verilog", top))
-        sizer = Sizer(lowered, fixed, monitor.front.features, slots, spare_bits)
+        units = units_for(fixed.front.spectrum, clock, target, deployed and deployed.layout)
+        sizer = Sizer(lowered, fixed, monitor.front.features, slots, spare_bits, units)
         if deployed:
             assembly, latency_cycles = sizer.like(deployed.layout)
-        elif target:
-            assembly, latency_cycles = sizer.on_board(target, multipliers, cycles, clock)
         else:
-            assembly, latency_cycles = sizer.unbounded(multipliers, cycles)
+            assembly, latency_cycles = keeping_up(sizer, target, multipliers, cycles, clock)
+        samples = sample_hardware(sizer, latency_cycles, clock)
     program, layout, shape = assembly.program, assembly.layout, assembly.program.shape
     hardware = design.Hardware(
         macs=monitor.network.macs(),
         multipliers=shape.multipliers,
         other_multipliers=other_multipliers(layout),
         weight_bits=program.weight_bits,
-        input_beat_bits=32 * shape.ways,
+        input_beat_bits=32 * int(layout.samples.get("WORDS", shape.ways)),
         engine=shape,
         serial_front=bool(layout.front["SERIAL"]),
         machine_slots=slots,
         estimated_latency_cycles=latency_cycles,
+        samples=samples,
     )
     design_id = zlib.crc32(
         f"{fixed.model_dump_json()} {layout.hardware_id} {watchdog_cycles}".encode()
@@ -216,16 +223,22 @@ def build(
     say(
         f"Values take {precision.value_bits} bits and weights {precision.weight_bits}. "
         f"{hardware.macs:,} multiplications on {hardware.multipliers} multipliers take "
-        f"{hardware.estimated_latency_cycles:,} cycles (estimated).\nWrote {out}"
+        f"{hardware.estimated_latency_cycles:,} cycles (estimated)."
     )
+    if samples:
+        say(
+            f"The spectrum has {samples.bits} bits, and takes {samples.rate_at(clock):,.0f} "
+            f"samples a second at {clock:g} MHz (estimated)."
+        )
+    say(f"Wrote {out}")
     return design.Design(Path(out), record)
 
 
-def _watchdog_cycles(seconds: float | None, clock_mhz: float) -> int:
+def _watchdog_cycles(
+    seconds: float | None, clock_mhz: float, default: float = _DEFAULT_WATCHDOG_SECONDS
+) -> int:
     most = 2**32 - 1
-    cycles = math.ceil(
-        (_DEFAULT_WATCHDOG_SECONDS if seconds is None else seconds) * clock_mhz * 1e6
-    )
+    cycles = math.ceil((default if seconds is None else seconds) * clock_mhz * 1e6)
     if seconds is not None and cycles > most:
         raise FlowError(
             f"--watchdog is at most {most / clock_mhz / 1e6:.1f} s at this clock. 0 is off."

@@ -84,12 +84,16 @@ def _read(design: Design, dataset: Dataset, using: Engine) -> Readings:
             return (design.monitor if using == "float" else design.fixed).read(dataset)
     if using not in ("hls", "rtl"):
         raise FlowError(f"Cannot score with {using!r}. Choose float, fixed, hls or rtl.")
-    from hls4ml_flow.verification import simulate  # Slow to import, and only needed here.
+    from hls4ml_flow.verification import simulate, simulate_samples  # Slow to import.
 
     design.check_files()
     words = design.fixed.front.encode(dataset)
     if using == "hls":
         return simulate.run_csim(design, words)
+    if dataset.excerpts:
+        return simulate.check_answered(
+            simulate_samples.run_samples(design, dataset, words).readings
+        )
     return simulate.check_answered(simulate.run_rtl(design, words).readings)
 
 

@@ -1,7 +1,6 @@
 """Put every row, and synthetic faults, through the RTL and the C simulation, under the gate."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +23,9 @@ from hls4ml_flow.verification.design import Design, open_build
 from hls4ml_flow.verification.fault_rows import fault_rows, scored_rows
 from hls4ml_flow.verification.protocol import run_protocol_tests
 from hls4ml_flow.verification.report import ConditionReport, Report
+from hls4ml_flow.verification.sample_checks import check_samples, sample_faults
 from hls4ml_flow.verification.simulate import RtlRun, run_csim, run_rtl, simulator_for
+from hls4ml_flow.verification.simulate_samples import sample_simulator
 
 
 class _Outcome(NamedTuple):
@@ -60,21 +61,32 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
             for job in compiling:
                 job.result()
         protocol = pool.submit(run_protocol_tests, design, design.fixed.front.encode(faults))
+        if record.hardware.samples:
+            compiling = [pool.submit(sample_simulator(design).compile)]
         real = _simulate(design, dataset, exact)
         faulty = _simulate(design, faults, design.monitor.read(faults))
+        others: dict[str, _Outcome] = {}
+        samples = None
+        if record.hardware.samples and len(shaken := sample_faults(design, dataset, exact)):
+            others["faults in the samples"] = _simulate(design, shaken, design.monitor.read(shaken))
+            compiling[0].result()
+            samples = check_samples(design, dataset, shaken)
         with progress("Testing the interfaces"):
             checks = protocol.result()
 
     searched = _searched(design, dataset)
     regimes = range(len(design.monitor.threshold))
-    conditions = [_condition(design, regime, real, searched, faulty) for regime in regimes]
-    checks["unscored_rows"] = _unscored_failure(real)
+    conditions = [_condition(design, regime, real, searched, faulty, others) for regime in regimes]
+    checks["unscored_rows"] = _unscored_failure([real, *others.values()])
+    checks |= samples.failures if samples else {}
     failures = [f"Condition {c.name!r}: {failure}." for c in conditions for failure in c.failures]
     failures += [f"Check {name}: {failure}." for name, failure in checks.items() if failure]
-    timing = {
+    timing: dict[str, object] = {
         name: max(getattr(outcome.rtl, name) for outcome in (real, faulty))
         for name in ("latency_cycles", "interval_cycles")
     }
+    if samples:
+        timing["samples"] = samples.hardware
     report = Report.unverified(record).replace(
         passed=not failures,
         failures=failures,
@@ -109,22 +121,18 @@ def _simulate(design: Design, dataset: Dataset, exact: Readings) -> _Outcome:
         design.monitor.front.prepare(dataset).inputs,
         exact,
         rtl,
-        _differs(rtl.readings, reference),
-        _differs(hls, reference, ignore="top_features"),
+        rtl.readings.differs_from(reference),
+        hls.differs_from(reference, ignore="top_features"),
     )
 
 
-def _differs(found: Readings, reference: Readings, ignore: str = "") -> Bools:
-    differs = np.zeros(len(reference.score), bool)
-    for name in (field.name for field in fields(Readings) if field.name != ignore):
-        ours, theirs = getattr(found, name), getattr(reference, name)
-        is_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-        differs |= ~is_same.reshape(len(differs), -1).all(axis=1)
-    return differs
-
-
 def _condition(
-    design: Design, regime: int, real: _Outcome, searched: Bools, faulty: _Outcome
+    design: Design,
+    regime: int,
+    real: _Outcome,
+    searched: Bools,
+    faulty: _Outcome,
+    others: dict[str, _Outcome],
 ) -> ConditionReport:
     monitor, tolerance = design.monitor, design.record.tolerance
     name = monitor.front.regimes.names[regime]
@@ -139,6 +147,7 @@ def _condition(
         "searched rows": measure(real, rows & searched),
         "synthetic faults": measure(faulty, fault),
     }
+    groups |= {what: measure(other, other.exact.regime == regime) for what, other in others.items()}
     failures = []
     mismatches = []
     for what, in_rows, in_faults in (
@@ -173,6 +182,7 @@ def _condition(
         held_out=groups["held-out rows"],
         searched=groups["searched rows"],
         faults=groups["synthetic faults"],
+        sample_faults=groups.get("faults in the samples"),
         rtl_mismatches=mismatches[0],
         hls_mismatches=mismatches[1],
         float_alarms=int(real.exact.alarm[rows].sum()),
@@ -181,7 +191,9 @@ def _condition(
     )
 
 
-def _unscored_failure(real: _Outcome) -> str | None:
-    is_wrong = real.rtl_differs | real.hls_differs | (real.rtl.readings.status != real.exact.status)
-    count = (is_wrong & (real.exact.regime == UNKNOWN)).sum()
+def _unscored_failure(outcomes: list[_Outcome]) -> str | None:
+    count = 0
+    for _, exact, rtl, rtl_differs, hls_differs in outcomes:
+        is_wrong = rtl_differs | hls_differs | (rtl.readings.status != exact.status)
+        count += int((is_wrong & (exact.regime == UNKNOWN)).sum())
     return f"{count:,} invalid or unknown rows are not reported as such" if count else None

@@ -65,6 +65,14 @@ class Readings:
     def take(self, rows: Ints | Bools | slice) -> "Readings":
         return Readings(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def differs_from(self, other: "Readings", ignore: str = "") -> Bools:
+        differs = np.zeros(len(self.score), bool)
+        for name in (field.name for field in fields(self) if field.name != ignore):
+            ours, theirs = getattr(self, name), getattr(other, name)
+            is_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+            differs |= ~is_same.all(axis=tuple(range(1, is_same.ndim)))
+        return differs
+
 
 def top_features(contributions: Floats | Ints) -> Ints:
     """The positions of the largest magnitudes in each row. The lower position wins a tie."""

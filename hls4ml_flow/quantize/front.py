@@ -17,6 +17,7 @@ from hls4ml_flow.quantize.arithmetic import (
     to_saturated,
 )
 from hls4ml_flow.quantize.machines import FixedMachines, quantize_machines
+from hls4ml_flow.quantize.spectrum import FixedSpectrum
 from hls4ml_flow.records import Bools, Floats, Ints, Record
 
 WORD_BITS = 32
@@ -53,6 +54,8 @@ class FixedFront(Record):
     """A result at or beyond `limit` or `~limit` saturates the row."""
     machines: FixedMachines | None
     window: int
+    spectrum: FixedSpectrum | None = None
+    """It makes the feature words from samples."""
 
     @property
     def has_state(self) -> bool:
@@ -70,9 +73,13 @@ class FixedFront(Record):
     def encode(self, dataset: Dataset) -> Words:
         with np.errstate(over="ignore"):
             on_grid = np.ldexp(self.regimes.values(dataset), _condition_fractions(self.regimes))
+        if self.spectrum and dataset.excerpts:
+            features, _ = self.spectrum.words(dataset)
+        else:
+            features = _to_words(dataset.features, self.word_fractions)
         return Words(
             _to_words(np.floor(on_grid), 0),
-            _to_words(dataset.features, self.word_fractions),
+            features,
             ~dataset.complete(),
             dataset.machine_numbers() * self.has_state,
         )
@@ -105,7 +112,11 @@ class FixedFront(Record):
 
 
 def quantize_front(
-    front: FrontEnd, bits: int, fraction: int, like: FixedFront | None = None
+    front: FrontEnd,
+    bits: int,
+    fraction: int,
+    like: FixedFront | None = None,
+    spectrum: FixedSpectrum | None = None,
 ) -> FixedFront:
     """A front end whose own rounding is small beside that of its `bits`-wide output.
 
@@ -127,6 +138,8 @@ def quantize_front(
     finest = fraction + _GUARD_BITS + 1 - np.frexp(conditioning.scale.min(axis=0))[1]
     holding = WORD_BITS - 1 - np.frexp(extent.max(axis=0))[1]
     word_fractions = np.minimum(finest, holding)
+    if spectrum:
+        word_fractions[: len(front.features)] = spectrum.log_fraction
     if like:
         word_fractions[: len(front.features)] = like.word_fractions
         if (word_fractions > holding).any():
@@ -161,6 +174,7 @@ def quantize_front(
         limit=round(reach / output_lsb) - 1,
         machines=machines,
         window=front.window,
+        spectrum=spectrum,
     )
 
 

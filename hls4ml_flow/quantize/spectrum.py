@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from hls4ml_flow.data.recordings import Excerpts
+from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.quantize.arithmetic import rails
 from hls4ml_flow.records import Bools, Floats, Ints, Record
 from hls4ml_flow.spectrum.features import band_sums, sample_words, unusable
@@ -57,8 +57,12 @@ class FixedSpectrum(Record):
         angles = np.linspace(0, np.pi / 2, self.spectrum.window // 4 + 1)
         return np.rint(np.cos(angles) * 2 ** (self.fraction - 0.5)).astype(np.int64)
 
-    def words(self, excerpts: Excerpts, speed: Floats | None) -> tuple[Ints, Bools]:
-        """The feature words of every row, and which rows are invalid."""
+    def words(self, dataset: Dataset) -> tuple[Ints, Bools]:
+        """The feature words of every row, from its samples, and which rows those make invalid."""
+        excerpts = dataset.excerpts
+        assert excerpts
+        orders = self.spectrum.orders
+        speed = dataset.column(orders.column) if orders else None
         words = np.empty((len(excerpts.start), len(self.spectrum.feature_names())), np.int64)
         invalid = np.empty(len(words), bool)
 

@@ -20,6 +20,25 @@ DESIGN_FILE = "design.json"
 DATA_FILE = "data.npz"
 
 
+class SampleHardware(Record):
+    """The spectrum front end."""
+
+    sample_rate: float
+    units: int
+    bits: int
+    cycles_per_sample: int
+    """A pace that it sustains: estimated by `build`, then simulated by `verify`."""
+    estimated_cycles: int
+    """From a window's last sample to its last feature."""
+    latency_cycles: int | None = None
+    """Simulated at that pace: from a window's last sample to its result, at worst."""
+    simulated_windows: int | None = None
+    """Those that went through the RTL as raw samples, faults included."""
+
+    def rate_at(self, clock_mhz: float) -> float:
+        return clock_mhz * 1e6 / self.cycles_per_sample
+
+
 class Hardware(Record):
     macs: int
     multipliers: int
@@ -38,6 +57,7 @@ class Hardware(Record):
     """Simulated: between rows at full speed, at worst."""
     fmax_mhz: float | None = None
     """Routed, on the board that was last routed."""
+    samples: SampleHardware | None = None
 
 
 class DesignRecord(Document):

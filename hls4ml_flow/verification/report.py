@@ -32,6 +32,8 @@ class ConditionReport(Record):
     """The rows that the precision search never saw."""
     searched: Accuracy
     faults: Accuracy
+    sample_faults: Accuracy | None = None
+    """Faults added to waveforms."""
     rtl_mismatches: int
     hls_mismatches: int
     float_alarms: int
@@ -153,6 +155,11 @@ class Report(Document):
             f"Latency {hardware.latency_cycles} cycles and a row every {hardware.interval_cycles} "
             f"(simulated), on {hardware.multipliers} multipliers."
         ]
+        if samples := hardware.samples:
+            lines.append(
+                f"With the spectrum, {samples.latency_cycles} cycles from a window's last sample, "
+                f"and a sample every {samples.cycles_per_sample} (simulated)."
+            )
         if self.invalid_rows or self.unknown_condition_rows:
             lines.append(
                 f"Not scored: {self.invalid_rows:,} invalid rows, and "

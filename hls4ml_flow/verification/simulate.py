@@ -20,7 +20,8 @@ from hls4ml_flow.records import Ints
 from hls4ml_flow.verification.design import Design
 from hls4ml_flow.verilog import frames
 from hls4ml_flow.verilog.monitor import RESULT_BITS
-from hls4ml_flow.verilog.simulator import Simulator
+from hls4ml_flow.verilog.sample_top import row_top
+from hls4ml_flow.verilog.simulator import Replayed, Simulator
 
 _Result = TypeVar("_Result")
 _ROWS_WORTH_A_PROCESS = 50
@@ -34,11 +35,12 @@ class RtlRun(NamedTuple):
 
 
 def simulator_for(design: Design) -> Simulator:
+    """Of the module that takes rows."""
     record, hardware = design.record, design.record.hardware
     patience = 2 * hardware.estimated_latency_cycles + hardware.machine_slots + 1000
-    return Simulator(
-        design.folder / "rtl", record.name, hardware.input_beat_bits, RESULT_BITS, patience
-    )
+    top = row_top(record.name, record.layout)
+    beat_bits = 32 * hardware.engine.ways if hardware.samples else hardware.input_beat_bits
+    return Simulator(design.folder / "rtl", top, beat_bits, RESULT_BITS, patience)
 
 
 def row_frames(design: Design, words: Words) -> NDArray[np.int32]:
@@ -49,15 +51,22 @@ def row_frames(design: Design, words: Words) -> NDArray[np.int32]:
 
 def run_rtl(design: Design, words: Words) -> RtlRun:
     simulator, rows = simulator_for(design), row_frames(design, words)
+    return replay_parts(
+        design, simulator, words, lambda part, done: simulator.replay(rows[part], len(part), done)
+    )
+
+
+def replay_parts(
+    design: Design,
+    simulator: Simulator,
+    words: Words,
+    replay_part: Callable[[Ints, Callable[[int], None]], Replayed],
+) -> RtlRun:
     with progress("Compiling the RTL"):
         simulator.compile()
-    results = np.zeros((len(rows), RESULT_BITS // 32), np.uint32)
+    results = np.zeros((len(words.invalid), RESULT_BITS // 32), np.uint32)
     parts = _independent_parts(design, words)
-    replays = _in_parallel(
-        "Simulating the RTL",
-        parts,
-        lambda part, done: simulator.replay(rows[part], len(part), done),
-    )
+    replays = _in_parallel("Simulating the RTL", parts, replay_part)
     for part, replay in zip(parts, replays, strict=True):
         results[part[: len(replay.words)]] = replay.words
     return RtlRun(

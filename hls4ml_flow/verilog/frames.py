@@ -19,17 +19,20 @@ def frames(header: Ints, features: Ints, invalid: Bools, ways: int) -> NDArray[n
     return np.hstack(parts).astype(np.int32)
 
 
-def row_frames(words: Words, known: Bools, ways: int, slots: int) -> NDArray[np.int32]:
-    """Frames in which each machine takes a slot, and learns from its first row that is `known`.
+def machine_words(words: Words, known: Bools, slots: int) -> Ints:
+    """Each machine takes a slot, and learns from its first row that is `known`.
 
     Machines that share a slot must follow one another.
     """
+    machine_word, rows = words.machine % slots, np.flatnonzero(known)
+    machine_word[rows[np.unique(words.machine[rows], return_index=True)[1]]] |= LEARN
+    return machine_word
+
+
+def row_frames(words: Words, known: Bools, ways: int, slots: int) -> NDArray[np.int32]:
     header = words.conditions
     if slots:
-        machine_word = words.machine % slots
-        rows = np.flatnonzero(known)
-        machine_word[rows[np.unique(words.machine[rows], return_index=True)[1]]] |= LEARN
-        header = np.column_stack([machine_word, header])
+        header = np.column_stack([machine_words(words, known, slots), header])
     return frames(header, words.features, words.invalid, ways)
 
 

@@ -7,6 +7,7 @@ from hls4ml_flow.monitor.monitor import FrontEnd
 from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.verilog.registers import register_fields
 from hls4ml_flow.verilog.schedule import ceil_div
+from hls4ml_flow.verilog.spectrum import sample_words_per_beat
 
 FORMAT = 1
 
@@ -56,4 +57,11 @@ def write_interface(
     }
     if machines := fixed.front.machines:
         content["baseline_rows"] = machines.baseline_rows
+    if spectrum := fixed.front.spectrum:
+        content["samples"] = {
+            "words_per_beat": sample_words_per_beat(spectrum),
+            **spectrum.spectrum.model_dump(
+                include={"channels", "full_scale", "sample_rate", "window", "hop"}
+            ),
+        }
     path.write_text(json.dumps(content, indent=1) + "\n")

@@ -3,6 +3,8 @@
 import json
 import zlib
 
+from pydantic import Field
+
 from hls4ml_flow.records import Record
 from hls4ml_flow.verilog import update
 from hls4ml_flow.verilog.images import Parameters
@@ -16,6 +18,8 @@ class Layout(Record):
     """The width and depth of each one that an image loads."""
     inputs: list[tuple[str, int, tuple[str, ...]]]
     """The name, fraction bits and states of each word of a row, which senders depend on."""
+    samples: Parameters = Field(default_factory=dict, exclude_if=lambda given: not given)
+    """The spectrum front end, if there is one."""
 
     @property
     def hardware_id(self) -> int:

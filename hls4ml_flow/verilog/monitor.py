@@ -16,7 +16,9 @@ from hls4ml_flow.verilog.layout import Layout
 from hls4ml_flow.verilog.program import Program
 from hls4ml_flow.verilog.registers import register_fields
 from hls4ml_flow.verilog.room import Room, misfit, refit
+from hls4ml_flow.verilog.sample_top import SAMPLE_PORTS, row_top, write_sample_top
 from hls4ml_flow.verilog.schedule import Shape, ceil_div
+from hls4ml_flow.verilog.spectrum import Units, sample_words_per_beat, spectrum_parameters
 from hls4ml_flow.verilog.top import Part, Port, engine_part, stream_ports, write_rtl
 
 RESULT_BITS = 128
@@ -72,6 +74,7 @@ def assemble_monitor(
     serial: bool = False,
     spare_bits: int = 0,
     like: Layout | None = None,
+    units: Units | None = None,
 ) -> Assembly:
     """With `like`, the parts take that layout, or the model is refused."""
     front_room, engine_room, back_room = (
@@ -112,6 +115,7 @@ def assemble_monitor(
         memories={name: (image.width, image.depth) for name, image in memories.items()},
         inputs=[(c.name, c.fraction_bits, c.states) for c in fixed.front.regimes.columns]
         + [(name, bits, ()) for name, bits in fractions],
+        samples=spectrum_parameters(fixed.front, units) if units else {},
     )
     for ours, theirs in zip(layout.inputs, like.inputs, strict=True) if like else ():
         if ours != theirs:
@@ -178,28 +182,37 @@ def write_monitor(
     for net, count in (("regime", "REGIMES"), ("slot", "SLOTS")):
         nets[net] = max(0, int(layout.back[count]) - 1).bit_length()
     nets["row_values"] = nets["in_values"]
+    ports, back = monitor_ports(ways), {**layout.back, "WATCHDOG_CYCLES": "WATCHDOG_CYCLES"}
+    top_parameters: Parameters = {
+        "WATCHDOG_CYCLES": f"32'd{watchdog_cycles}",
+        "SELF_TEST_AT_RESET": 0,
+    }
+    assignments = {"model_rst": "!aresetn || flush", "m_axis_tkeep": "16'hffff"}
+    assignments["m_axis_tlast"] = "ends_packet"
+    if layout.samples:
+        ports, back["HAS_SAMPLES"] = [*ports, *SAMPLE_PORTS], 1
+        for port in SAMPLE_PORTS:
+            del nets[port.name]
+    else:
+        assignments["sample_lost"] = "1'b0"
     write_rtl(
         folder,
-        name,
+        row_top(name, layout),
         "Rows in, health scores and alarms out. interface.json gives the formats.",
-        monitor_ports(ways),
+        ports,
         nets,
         [
             assembly.front,
             model,
             replace(engine, nets={"rst": "model_rst"}),
-            replace(
-                assembly.back, parameters={**layout.back, "WATCHDOG_CYCLES": "WATCHDOG_CYCLES"}
-            ),
+            replace(assembly.back, parameters=back),
             Part("monitor/hf_axil.sv"),
         ],
-        assignments={
-            "model_rst": "!aresetn || flush",
-            "sample_lost": "1'b0",
-            "m_axis_tkeep": "16'hffff",
-            "m_axis_tlast": "ends_packet",
-        },
+        assignments=assignments,
         generated={"hf_registers.sv": render("hf_registers.sv.j2", fields=register_fields())},
-        top_parameters={"WATCHDOG_CYCLES": f"32'd{watchdog_cycles}", "SELF_TEST_AT_RESET": 0},
+        top_parameters=top_parameters,
     )
+    if spectrum := fixed.front.spectrum:
+        ports = monitor_ports(sample_words_per_beat(spectrum))
+        write_sample_top(folder, name, spectrum, layout, ports, top_parameters)
     return update.image_file(sections, layout.hardware_id, design_id)

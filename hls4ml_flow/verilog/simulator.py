@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -46,6 +46,8 @@ class Simulator:
     """Cycles without a transfer after which the design counts as hung."""
     waveform: Path | None = None
     """Where a replay saves its last row, as VCD. That takes a slower program of its own."""
+    pace: int = 0
+    """If given, a replay offers a beat for one cycle in this many, whether or not it is taken."""
 
     def compile(self) -> Path:
         verilator, libraries = find_tool("verilator"), cocotb_config.libs_dir
@@ -78,22 +80,27 @@ class Simulator:
 
     def replay(
         self,
-        rows: NDArray[np.int32],
+        rows: NDArray[np.int32] | Iterable[NDArray[np.int32]],
         beats_out: int,
         report: Callable[[int], None] = lambda beats: None,
     ) -> Replayed:
-        """Stream rows of input words from the HDL side, at full speed, until `beats_out` return."""
+        """Stream rows of input words from the HDL side, at full speed, until `beats_out` return.
+
+        Rows of different lengths come one at a time.
+        """
         words_in, record = self.input_bits // 32, self.output_bits // 32 + _TIMING_WORDS
-        beats = rows.reshape(len(rows), -1, words_in)
-        is_last = np.zeros((*beats.shape[:2], 1), np.int32)
-        is_last[:, -1] = 1
         with self._workspace() as scratch:
-            np.concatenate([is_last, beats[..., ::-1]], axis=2).astype(">i4").tofile(
-                scratch / "beats"
-            )
-            plusargs = {"expected": beats_out, "patience": self.patience}
+            sent = 0
+            with (scratch / "beats").open("wb") as file:
+                for group in [rows] if isinstance(rows, np.ndarray) else (r[None] for r in rows):
+                    beats = group.reshape(len(group), -1, words_in)
+                    is_last = np.zeros((*beats.shape[:2], 1), np.int32)
+                    is_last[:, -1] = 1
+                    file.write(np.dstack([is_last, beats[..., ::-1]]).astype(">i4").tobytes())
+                    sent += len(group)
+            plusargs = {"expected": beats_out, "patience": self.patience, "pace": self.pace}
             if self.waveform:
-                plusargs["unseen_rows"] = len(rows) - 1
+                plusargs["unseen_rows"] = sent - 1
             with watching(scratch / "results", 4 * record, report):
                 self._run(scratch, "replay", plusargs)
             table = np.fromfile(scratch / "results", "<u4").reshape(-1, record)

@@ -36,6 +36,13 @@ class Part:
     """For the ports that connect to a net of another name."""
 
 
+class Instance(NamedTuple):
+    module: str
+    name: str
+    parameters: Parameters
+    ports: Mapping[str, str]
+
+
 def engine_part(program: Program) -> tuple[Part, dict[str, int]]:
     """The engine, and the widths of the nets that it needs."""
     ways = program.shape.ways
@@ -61,8 +68,12 @@ def write_rtl(
     assignments: Mapping[str, str] | None = None,
     generated: Mapping[str, str] | None = None,
     top_parameters: Parameters | None = None,
+    around: Instance | None = None,
 ) -> None:
-    """`generated` holds the text of further modules. `files.f` lists all in compile order."""
+    """`generated` holds the text of further modules. `files.f` lists all in compile order.
+
+    `around` is of a top that is in the folder already.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     instances = []
     for part in parts:
@@ -70,14 +81,8 @@ def write_rtl(
         for prefix, image in part.images.items():
             image.write(folder / f"{name}_{prefix.lower()}.mem")
             parameters[f"{prefix}_FILE"] = f'"{name}_{prefix.lower()}.mem"'
-        instances.append(
-            {
-                "module": source.stem,
-                "name": source.stem.removeprefix("hf_"),
-                "parameters": parameters,
-                "ports": {port: part.nets.get(port, port) for port in port_names(source)},
-            }
-        )
+        wiring = {port: part.nets.get(port, port) for port in port_names(source)}
+        instances.append(Instance(source.stem, source.stem.removeprefix("hf_"), parameters, wiring))
     modules = with_dependencies([FIRMWARE / part.source for part in parts])
     for module in modules:
         shutil.copyfile(module, folder / module.name)
@@ -90,11 +95,13 @@ def write_rtl(
         ports=[*CLOCK_PORTS, *ports],
         nets=nets,
         assignments={"clk": "aclk", "rst": "!aresetn", **(assignments or {})},
-        parts=instances,
+        parts=[*instances, around] if around else instances,
     )
     for file_name, text in texts.items():
         (folder / file_name).write_text(text)
-    (folder / "files.f").write_text("\n".join([*(m.name for m in modules), *texts]) + "\n")
+    earlier = rtl_sources(folder) if around else []
+    names = dict.fromkeys([*(module.name for module in [*earlier, *modules]), *texts])
+    (folder / "files.f").write_text("\n".join(names) + "\n")
 
 
 def port_names(source: Path) -> list[str]:
