@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.records import Bools, Floats
+from hls4ml_flow.records import Bools, Floats, Ints
 
 MAX_FEATURES = 4096
 MAX_COLUMNS = MAX_FEATURES + 256
@@ -37,6 +37,8 @@ class Column:
     is_word: Bools
     text: Callable[[], Texts]
     """The stripped cells. A function, because few columns are ever needed as text."""
+    stored_as: type[np.generic] = np.float64
+    """The file's own number type, which holds `numbers` exactly."""
 
     def is_blank(self) -> bool:
         return bool(np.isnan(self.numbers).all()) and not any(self.text())
@@ -57,6 +59,8 @@ class Table:
     """What messages call the table."""
     columns: Sequence[Column]
     has_header: bool
+    first_row: int = 0
+    """Where these rows start, if the table comes in chunks."""
 
 
 def number_in(cell: str) -> float | None:
@@ -89,17 +93,40 @@ def column_of(name: str, values: NDArray[Any]) -> Column:
     cells = np.ma.getdata(values)
 
     def text() -> Texts:
-        spelled = np.array([str(cell).strip() for cell in cells], object)
-        return np.where(is_empty | np.isin(spelled, ["None", "<NA>", "NaT"]), "", spelled)
+        spelled, position = _spellings(cells)
+        return np.where(is_empty, "", np.array(spelled, object)[position])
 
     if cells.dtype.kind in "biuf":
         with np.errstate(invalid="ignore"):
-            numbers = np.where(is_empty, np.nan, cells.astype(np.float64))
-        return Column(name, numbers, np.zeros(len(cells), bool), text)
+            numbers = cells.astype(np.float64)
+        numbers[is_empty] = np.nan
+        is_narrow = cells.dtype.kind != "b" and cells.itemsize < 8 and not is_empty.any()
+        stored_as = cells.dtype.type if is_narrow else np.float64
+        return Column(name, numbers, np.zeros(len(cells), bool), text, stored_as)
     if cells.dtype.kind == "S":
         cells = np.char.decode(cells, errors="replace")
     if cells.dtype.kind == "M":
         return Column(name, np.full(len(cells), np.nan), ~is_empty & ~np.isnat(cells), text)
-    parsed = [number_in(cell) for cell in text()]
+    return Column(name, *numbers_in(text()), text)
+
+
+def numbers_in(cells: Texts) -> tuple[Floats, Bools]:
+    """The cells' values, and which are words."""
+    spelled, position = distinct(cells.tolist())
+    parsed = [number_in(cell) for cell in spelled]
     is_word = np.array([number is None for number in parsed], bool)
-    return Column(name, np.array(parsed, np.float64), is_word, text)
+    return np.array(parsed, np.float64)[position], is_word[position]
+
+
+def distinct(cells: list[str]) -> tuple[list[str], Ints]:
+    """The different cells, and where in them each cell is. Long columns repeat a few names."""
+    position = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
+    return list(position), np.fromiter(map(position.__getitem__, cells), np.int64, len(cells))
+
+
+def _spellings(cells: NDArray[Any]) -> tuple[list[str], Ints]:
+    if cells.dtype.kind in "biuf":
+        values, position = np.unique(cells, return_inverse=True)
+        return list(map(str, values)), position
+    spelled, position = distinct(list(map(str, cells if cells.dtype.kind == "M" else cells.tolist())))
+    return ["" if c.strip() in ("None", "<NA>", "NaT") else c.strip() for c in spelled], position

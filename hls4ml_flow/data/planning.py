@@ -1,0 +1,197 @@
+"""The first reading of a user's data, which settles whether it is waveforms and how to measure them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from hls4ml_flow.console import say
+from hls4ml_flow.data.captures import is_manifest
+from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.levels import default_full_scale, measure, notes_on
+from hls4ml_flow.data.messages import list_names
+from hls4ml_flow.data.names import FILE, Names, check_roles, name_key, other_roles
+from hls4ml_flow.data.scratch import open_scratch
+from hls4ml_flow.data.sources import SIGNAL_SUFFIXES, Source, files_in, open_tables
+from hls4ml_flow.data.table import dataset_of
+from hls4ml_flow.data.waveforms import Windowed, check_speeds, read_windowed
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.spectrum.features import sample_words
+from hls4ml_flow.spectrum.options import Bands, plan_spectrum
+from hls4ml_flow.spectrum.settings import MAX_CHANNELS, Spectrum
+
+_DEFAULT_WINDOW = 1024
+_HERTZ = {"rpm": 1 / 60, "hz": 1.0}
+_NAMES_HERTZ = re.compile(r"(^|[\W_])(hz|rps)($|[\W_])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class WaveformOptions:
+    """Any of them but `window` says that the data is waveforms. docs/waveforms.md explains them."""
+
+    window: int | None = None
+    hop: int | None = None
+    sample_rate: float | None = None
+    bands: Bands = None
+    spacing: str | None = None
+    orders: str | None = None
+    speed_unit: str | None = None
+    statistics: bool = False
+    envelope: Sequence[float] | None = None
+    envelope_bands: Bands = None
+    full_scale: float | Sequence[float] | None = None
+    recording: str | None = None
+    sequence: int | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """From a command's arguments."""
+        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
+
+    def any_given(self) -> bool:
+        values = (getattr(self, field.name) for field in fields(self) if field.name != "window")
+        return any(value is not None and value is not False for value in values)
+
+    def rows_in_an_input(self, roles: Roles) -> int | None:
+        return self.sequence if roles.spectrum else self.window
+
+
+def read_examples(source: Source, roles: Roles, options: WaveformOptions) -> tuple[Dataset, Roles]:
+    """The rows to learn from, and the roles with which `read_dataset` reads more like them.
+
+    A clipped window is labelled faulty, so that nothing is fitted to it.
+    """
+    if isinstance(source, Dataset):
+        if options.any_given() and not source.excerpts:
+            raise FlowError("A Dataset holds features. Give the waveforms, or no waveform options.")
+        return source, roles.replace(spectrum=source.excerpts and source.excerpts.spectrum)
+    check_roles(roles)
+    is_signal = any(path.suffix.lower() in SIGNAL_SUFFIXES for path in files_in(source))
+    if not (options.any_given() or is_signal):
+        with open_scratch() as scratch:
+            tables = [Names(table) for table in open_tables(source, scratch)]
+            if FILE in map(name_key, other_roles(roles)) or not is_manifest(tables[0], roles):
+                return dataset_of(tables, roles), roles
+    windowed, spectrum = plan(source, roles, options)
+    dataset = windowed.dataset(spectrum)
+    _report_unusable(dataset)
+    return without_clipped(dataset), windowed.roles.replace(spectrum=spectrum)
+
+
+def without_clipped(dataset: Dataset) -> Dataset:
+    return replace(dataset, faulty=dataset.faulty | dataset.clipped())
+
+
+def plan(source: Source, roles: Roles, options: WaveformOptions) -> tuple[Windowed, Spectrum]:
+    window = _DEFAULT_WINDOW if options.window is None else options.window
+    shape: dict[str, Any] = {
+        "window": window,
+        "hop": options.hop,
+        "spacing": options.spacing or "linear",
+    }
+    # Mistakes in these are refused before any file is read.
+    hop = plan_spectrum([""], 1.0 if options.sample_rate is None else options.sample_rate, [1.0], **shape).hop
+    orders, hertz = _orders(options, roles)
+    if orders is not None and orders not in roles.conditions:
+        roles = roles.replace(conditions=(*roles.conditions, orders))
+    # The label ends a recording for the commands that read no labels, too.
+    breaks = [name for name in (options.recording, roles.label) if name is not None]
+    roles = roles.replace(recording=tuple(breaks))
+    windowed = read_windowed(source, roles, window, hop)
+    if options.recording and not any(options.recording in t.states for t in windowed.takes):
+        raise FlowError(f"No file has a column {options.recording!r}. Check --recording.")
+
+    channels, takes = windowed.roles.features, windowed.takes
+    if len(channels) > MAX_CHANNELS:
+        raise FlowError(
+            f"There are {len(channels)} channels ({list_names(channels, 12)}). Choose 1 to "
+            f"{MAX_CHANNELS} with --features."
+        )
+    rate = windowed.sample_rate(options.sample_rate)
+    levels = [measure([take.recording for take in takes], at) for at in range(len(channels))]
+    given = options.full_scale
+    scales = default_full_scale(takes, levels) if given is None else np.ravel(given).tolist()
+    if not all(isinstance(scale, Real) for scale in scales):
+        raise FlowError(f"--full-scale is {given!r}. Give a number, or one for each channel.")
+    speeds = None
+    if orders is not None:
+        check_speeds(speeds := windowed.column(orders), orders)
+    spectrum = plan_spectrum(
+        channels,
+        rate,
+        scales * len(channels) if len(scales) == 1 else scales,
+        **shape,
+        bands=options.bands,
+        statistics=options.statistics,
+        envelope=options.envelope,
+        envelope_bands=options.envelope_bands,
+        orders=orders,
+        speeds=speeds,
+        hertz=hertz,
+    )
+    say(_summary(windowed, spectrum))
+    for channel in zip(channels, levels, spectrum.full_scale, strict=True):
+        for note in notes_on(*channel):
+            say(note)
+    return windowed, spectrum
+
+
+def _orders(options: WaveformOptions, roles: Roles) -> tuple[str | None, float]:
+    """The speed's name as the conditions spell it, and its unit in hertz."""
+    if options.orders is None:
+        if options.speed_unit is not None:
+            raise FlowError("--speed-unit is the unit of the column that --orders names. Add that.")
+        return None, 1.0
+    unit = options.speed_unit or ("hz" if _NAMES_HERTZ.search(options.orders) else "rpm")
+    if unit.lower() not in _HERTZ:
+        raise FlowError(f"--speed-unit is {unit!r}. Choose rpm or hz.")
+    spellings = {name_key(name): name for name in roles.conditions}
+    return spellings.get(name_key(options.orders), options.orders), _HERTZ[unit.lower()]
+
+
+def _summary(windowed: Windowed, spectrum: Spectrum) -> str:
+    windows, recordings = sum(map(len, windowed.starts())), sum(map(len, windowed.spans))
+    scales = zip(spectrum.channels, spectrum.full_scale, strict=True)
+    text = (
+        f"Waveforms: {windows:,} windows of {spectrum.window:,} samples at "
+        f"{spectrum.sample_rate:,.9g} Hz, from {recordings:,} recording{'s' * (recordings > 1)}. "
+        f"Full scale: {', '.join(f'{name} {scale:.10g}' for name, scale in scales)}."
+    )
+    if orders := spectrum.orders:
+        text += f" Orders take {orders.column!r} to be in {'Hz' if orders.hertz == 1 else 'rpm'}."
+    return text
+
+
+def _report_unusable(dataset: Dataset) -> None:
+    """Say which healthy windows teach nothing, and stop if that is all of them."""
+    excerpts, healthy = dataset.excerpts, ~dataset.faulty
+    assert excerpts
+    spectrum, notes = excerpts.spectrum, []
+    clipped, invalid = dataset.clipped() & healthy, np.isnan(dataset.features[:, 0]) & healthy
+    for rows in (clipped, invalid):
+        if not rows.any():
+            continue
+        first = excerpts.take(np.flatnonzero(rows)[:1])
+        words = sample_words(spectrum, next(first.blocks())[1])[0]
+        if rows is clipped:
+            channel, cause = np.abs(words).max(axis=1).argmax(), "reaches full scale"
+            remedy = "Raise --full-scale if the sensor can measure more, or lower its gain."
+        elif np.isnan(words).any():
+            channel, cause = np.isnan(words).any(axis=1).argmax(), "has an empty cell"
+            remedy = "Fill the gaps, or leave the channel out of --features."
+        else:
+            channel, cause = np.ptp(words, axis=1).argmin(), "is constant"
+            remedy = "Check its sensor and --full-scale, or leave it out of --features."
+        notes.append(
+            f"Left out {rows.sum():,} of {healthy.sum():,} healthy windows as "
+            f"{'clipped' if rows is clipped else 'invalid'}. In the first, at sample "
+            f"{first.start[0]:,} of {first.recordings[first.recording[0]].name}, channel "
+            f"{spectrum.channels[channel]!r} {cause}. {remedy}"
+        )
+    if notes and not (healthy & ~clipped & ~invalid).any():
+        raise FlowError(" ".join(notes))
+    for note in notes:
+        say(note)
