@@ -55,8 +55,9 @@ def evaluate(
     design = open_build(expanded(folder))
     monitor = design.monitor
     roles = design.roles.replace(features=monitor.front.features, ignore=())
-    dataset = _labelled(data, roles.replace(label=roles.label if label is None else label))
-    wear_values = None if wear is None else read_columns(data, [wear])[wear]
+    roles = roles.replace(label=roles.label if label is None else label)
+    dataset = _labelled(data, roles)
+    wear_values = None if wear is None else read_columns(data, [wear], roles)[wear]
 
     reference = monitor.read(dataset)
     mixed = after_faults(monitor.front, dataset, reference.status)

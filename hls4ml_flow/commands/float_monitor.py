@@ -1,5 +1,6 @@
 """The float monitor that `build` starts from: a folder from `train`, or a model with its data."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.planning import WaveformOptions, read_examples, without_clipped
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.conditioning import Conditioning
@@ -16,6 +18,8 @@ from hls4ml_flow.training.folder import is_model_folder, load_model_folder
 from hls4ml_flow.training.regimes import fit_regimes
 from hls4ml_flow.training.thresholds import calibrate
 
+_TABLE = WaveformOptions()
+
 
 def float_monitor(
     model: Any,
@@ -24,12 +28,14 @@ def float_monitor(
     reading: dict[str, Any],
     threshold: float | None,
     false_alarm_rate: float | None,
+    waveforms: WaveformOptions = _TABLE,
 ) -> tuple[Monitor, Roles, Dataset]:
     """`reading` holds the options of `import_model`, with None for those that were not given."""
     reading = {option: value for option, value in reading.items() if value is not None}
+    waveforms = replace(waveforms, window=reading.pop("window", waveforms.window))
     monitor: Monitor | None = None
     if is_model_folder(model):
-        if roles != Roles() or reading or false_alarm_rate is not None:
+        if roles != Roles() or reading or waveforms != _TABLE or false_alarm_rate is not None:
             raise FlowError(
                 f"{model} remembers its columns, model and false-alarm rate. Leave those options "
                 "out, or give them to `train`."
@@ -37,7 +43,7 @@ def float_monitor(
         monitor, roles, dataset = _trained(Path(model), data, needs_label=threshold is not None)
         front, network = monitor.front, monitor.network
     else:
-        front, network, dataset = _imported(model, data, roles, reading)
+        front, network, roles, dataset = _imported(model, data, roles, waveforms, reading)
     roles = roles.replace(features=front.features, ignore=())
     if monitor is None or threshold is not None:
         wanted = 0.01 if false_alarm_rate is None else false_alarm_rate
@@ -57,21 +63,22 @@ def _trained(
     roles = trained.roles.replace(features=dataset.feature_names, ignore=())
     if data is not None:
         dataset = read_dataset(data, roles if needs_label else roles.replace(label=None))
+        dataset = without_clipped(dataset)
     return trained.monitor, roles, dataset
 
 
 def _imported(
-    model: Any, data: Source | None, roles: Roles, options: dict[str, Any]
-) -> tuple[FrontEnd, Network, Dataset]:
+    model: Any, data: Source | None, roles: Roles, waveforms: WaveformOptions, options: dict[str, Any]
+) -> tuple[FrontEnd, Network, Roles, Dataset]:
     from hls4ml_flow.importers.model import import_model  # ONNX Runtime is slow to import.
 
     if isinstance(model, str | Path) and not Path(model).exists():
         raise FlowError(f"{model} does not exist. Give a model file, or a folder from `train`.")
     if data is None:
         raise FlowError("A model file needs --data: healthy rows from every operating condition.")
-    dataset = read_dataset(data, roles)
+    dataset, roles = read_examples(data, roles, waveforms)
     with progress("Importing the model"):
-        imported = import_model(model, dataset, **options)
+        imported = import_model(model, dataset, window=waveforms.rows_in_an_input(roles), **options)
     for note in imported.notes:
         say(note)
     regimes = fit_regimes(dataset)
@@ -85,4 +92,4 @@ def _imported(
         conditioning=conditioning,
         window=imported.window,
     )
-    return front, imported.network, dataset
+    return front, imported.network, roles, dataset

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset
-from hls4ml_flow.data.scores import write_table
+from hls4ml_flow.data.names import FILE, START
+from hls4ml_flow.data.scores import refuse_overwriting, write_table
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.history import baseline_history
@@ -32,7 +33,7 @@ def score(
     """
     design = open_build(folder)
     if out is not None:
-        _refuse_overwriting(Path(out))
+        refuse_overwriting(Path(out), "scores", "score,threshold,alarm,")
     dataset = read_dataset(data, design.roles.replace(label=None))
     front = design.monitor.front
     earlier = _history(design, dataset, relearn) if front.machines else dataset.take(slice(0))
@@ -60,6 +61,8 @@ def score(
         columns["odd_baseline"] = found.odd_baseline.astype(np.int8)
     if dataset.units is not None:
         columns["unit"] = dataset.units
+    if dataset.excerpts:
+        columns |= {FILE: dataset.excerpts.files(), START: dataset.excerpts.start}
     if out is not None:
         write_table(columns, Path(out))
     return columns
@@ -91,15 +94,3 @@ def _read(design: Design, dataset: Dataset, using: Engine) -> Readings:
     if using == "hls":
         return simulate.run_csim(design, words)
     return simulate.check_answered(simulate.run_rtl(design, words).readings)
-
-
-def _refuse_overwriting(out: Path) -> None:
-    """Only a file of scores may be replaced."""
-    if out.suffix.lower() in (".gz", ".zip", ".xlsx", ".parquet", ".npy", ".npz", ".json"):
-        raise FlowError(f"Scores are written as CSV. Give --out a name such as {out.stem}.csv.")
-    if out.is_file() and out.stat().st_size:
-        with out.open("rb") as file:
-            if not file.readline(200).startswith(b"score,threshold,alarm,"):
-                raise FlowError(
-                    f"{out} exists, and is not a file of scores. Move it, or choose another --out."
-                )

@@ -1,4 +1,4 @@
-"""Train a monitor on the healthy rows of a table."""
+"""Train a monitor on the healthy rows of a table, or on healthy waveforms."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 from hls4ml_flow.console import say
 from hls4ml_flow.data.dataset import Dataset, roles_from
 from hls4ml_flow.data.paths import expanded
+from hls4ml_flow.data.planning import WaveformOptions, read_examples, without_clipped
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.regimes import BETWEEN
@@ -37,9 +38,22 @@ def train(
     unit: str | None = None,
     label: str | None = None,
     calibration: Source | None = None,
+    hop: int | None = None,
+    sample_rate: float | None = None,
+    bands: int | Sequence[float] | None = None,
+    spacing: str | None = None,
+    orders: str | None = None,
+    speed_unit: str | None = None,
+    statistics: bool = False,
+    envelope: Sequence[float] | None = None,
+    envelope_bands: int | Sequence[float] | None = None,
+    full_scale: float | Sequence[float] | None = None,
+    recording: str | None = None,
+    sequence: int | None = None,
     conditioning: ConditioningKind = _DEFAULT.conditioning,
     interpolate: bool = _DEFAULT.interpolate,
     discover_regimes: bool = _DEFAULT.discover_regimes,
+    keep_outliers: bool = _DEFAULT.keep_outliers,
     baseline_rows: int = _DEFAULT.baseline_rows,
     smoothing_shift: int | None = _DEFAULT.smoothing_shift,
     form: Form = _DEFAULT.form,
@@ -68,13 +82,16 @@ def train(
     Thresholds are set on `calibration` if it is given, and otherwise on rows held out of `data`.
     """
     arguments = locals()
-    options = Options.checked({name: arguments[name] for name in Options.model_fields})
+    chosen = {name: arguments[name] for name in Options.model_fields}
+    Options.checked(chosen | {"window": None})  # Before the data, which may take long to read.
+    waveforms = WaveformOptions.among(arguments)
     roles = roles_from(features, ignore, condition, unit, label)
-    dataset, held_out = read_dataset(data, roles), None
+    dataset, roles = read_examples(data, roles, waveforms)
+    options, held_out = Options.checked(chosen | {"window": waveforms.rows_in_an_input(roles)}), None
     if calibration is not None:
         extra = read_dataset(calibration, roles.replace(features=dataset.feature_names))
         held_out = np.arange(len(dataset) + len(extra)) >= len(dataset)
-        dataset = _joined(dataset, extra)
+        dataset = _joined(dataset, without_clipped(extra))
     trained = fit(dataset, roles, options, held_out)
     save_model_folder(trained, dataset, expanded(out))
     _report(trained, expanded(out))

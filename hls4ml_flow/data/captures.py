@@ -13,7 +13,6 @@ from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.data.names import (
     FILE,
-    START,
     TIME_NAME,
     Names,
     default_features,
@@ -61,10 +60,9 @@ class Capture:
 
 
 def is_manifest(table: Names, roles: Roles) -> bool:
-    """Whether it lists files. Samples or features beside the name of their file do not."""
-    if not table.has(FILE) or table.has(START) or any(map(table.has, roles.features)):
-        return False
-    if FILE in map(name_key, roles.ignore):
+    """Whether it lists files. Samples beside the name of their file do not."""
+    has_channels = {*map(name_key, table.names)} & {*map(name_key, roles.features)}
+    if has_channels or not table.has(FILE) or FILE in map(name_key, roles.ignore):
         return False
     files = table.find(FILE).text()
     repeats = np.count_nonzero(files[1:] == files[:-1])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hls4ml_flow.data.recordings import Excerpts
 from hls4ml_flow.records import Bools, Floats, Ints, Record
+from hls4ml_flow.spectrum.features import CLIPPED
 from hls4ml_flow.spectrum.settings import Spectrum
 
 
@@ -22,6 +23,8 @@ class Roles(Record):
     label: str | None = None
     spectrum: Spectrum | None = None
     """The data is waveforms, and this makes the features."""
+    recording: tuple[str, ...] = ()
+    """In waveforms, the columns at whose every change a recording ends, where they are present."""
 
 
 def roles_from(
@@ -74,6 +77,16 @@ class Dataset:
         for values in (*self.conditions.values(), *([] if self.units is None else [self.units])):
             complete &= np.isfinite(values) if values.dtype.kind == "f" else values != ""
         return complete
+
+    def clipped(self) -> Bools:
+        """The windows in which a channel reaches full scale."""
+        if self.excerpts is None:
+            return np.zeros(len(self), bool)
+        return np.asarray((self.features == CLIPPED).any(axis=1))
+
+    def overlapping(self, rows: Bools) -> Bools:
+        """`rows`, and the others that share samples with them."""
+        return rows if self.excerpts is None else self.excerpts.overlapping(rows)
 
     def take(self, rows: Ints | Bools | slice) -> "Dataset":
         return Dataset(

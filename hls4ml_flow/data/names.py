@@ -148,7 +148,9 @@ def is_of_windows(table: Names, roles: Roles) -> bool:
     """Whether it says which file and start each row is from, as the `features` command writes."""
     has_role = FILE in map(name_key, (*roles.ignore, *other_roles(roles)))
     has_both = all(map(table.has, _WINDOW_COLUMNS))
-    return has_both and not has_role and table.find(FILE).is_mostly_words()
+    if has_role or not has_both:
+        return False
+    return table.find(FILE).is_mostly_words() and not table.find(START).is_mostly_words()
 
 
 def default_features(tables: Sequence[Names], roles: Roles) -> list[str]:

@@ -13,7 +13,7 @@ from hls4ml_flow.data.captures import is_manifest
 from hls4ml_flow.data.dataset import Dataset, Roles
 from hls4ml_flow.data.levels import default_full_scale, measure, notes_on
 from hls4ml_flow.data.messages import list_names
-from hls4ml_flow.data.names import FILE, Names, check_roles, name_key, other_roles
+from hls4ml_flow.data.names import FILE, Names, check_roles, is_of_windows, name_key, other_roles
 from hls4ml_flow.data.scratch import open_scratch
 from hls4ml_flow.data.sources import SIGNAL_SUFFIXES, Source, files_in, open_tables
 from hls4ml_flow.data.table import dataset_of
@@ -73,7 +73,8 @@ def read_examples(source: Source, roles: Roles, options: WaveformOptions) -> tup
     if not (options.any_given() or is_signal):
         with open_scratch() as scratch:
             tables = [Names(table) for table in open_tables(source, scratch)]
-            if FILE in map(name_key, other_roles(roles)) or not is_manifest(tables[0], roles):
+            is_plain = FILE in map(name_key, other_roles(roles)) or is_of_windows(tables[0], roles)
+            if is_plain or not is_manifest(tables[0], roles):
                 return dataset_of(tables, roles), roles
     windowed, spectrum = plan(source, roles, options)
     dataset = windowed.dataset(spectrum)
@@ -93,7 +94,8 @@ def plan(source: Source, roles: Roles, options: WaveformOptions) -> tuple[Window
         "spacing": options.spacing or "linear",
     }
     # Mistakes in these are refused before any file is read.
-    hop = plan_spectrum([""], 1.0 if options.sample_rate is None else options.sample_rate, [1.0], **shape).hop
+    rate = 1.0 if options.sample_rate is None else options.sample_rate
+    hop = plan_spectrum([""], rate, [1.0], **shape).hop
     orders, hertz = _orders(options, roles)
     if orders is not None and orders not in roles.conditions:
         roles = roles.replace(conditions=(*roles.conditions, orders))

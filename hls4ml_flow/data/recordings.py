@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from hls4ml_flow.data.spool import release
 from hls4ml_flow.records import Bools, Floats, Ints
 from hls4ml_flow.spectrum.settings import Spectrum
 
@@ -24,7 +25,9 @@ class Recording:
 
     def frames(self, start: int, stop: int) -> Floats:
         """Shape (channels, frames)."""
-        return np.multiply(self.samples[start:stop].T, self.scale, dtype=np.float64, order="C")
+        frames = np.multiply(self.samples[start:stop].T, self.scale, dtype=np.float64, order="C")
+        release(self.samples)
+        return frames
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,16 @@ class Excerpts:
         """The rows whose window is one hop on from that of the row before."""
         follows = (np.diff(self.recording) == 0) & (np.diff(self.start) == self.spectrum.hop)
         return np.r_[False, follows][: len(self.start)]
+
+    def files(self) -> NDArray[np.object_]:
+        return np.array([recording.name for recording in self.recordings], object)[self.recording]
+
+    def overlapping(self, rows: Bools) -> Bools:
+        """`rows`, and the others that share samples with them."""
+        window = self.spectrum.window
+        place = self.recording * (self.start.max(initial=0) + window) + self.start
+        marked = np.sort(place[rows])
+        return np.searchsorted(marked, place + window) > np.searchsorted(marked, place - window + 1)
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
         """Some rows at a time, with their windows in the shape (rows, channels, window)."""

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ import duckdb
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hls4ml_flow.data.scratch import open_scratch
+from hls4ml_flow.data.columns import distinct
+from hls4ml_flow.data.scratch import Scratch, open_scratch
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.folders import replacing_file
 
@@ -21,32 +22,59 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 def write_table(columns: Mapping[str, ArrayLike], path: Path) -> None:
     """Floats keep every digit, NaN is an empty cell, and booleans are 0 and 1."""
+    write_chunks([columns], path)
+
+
+def write_chunks(chunks: Iterable[Mapping[str, ArrayLike]], path: Path) -> None:
+    """One table from chunks with the same columns. Nothing is replaced unless all are written."""
+    with open_scratch() as scratch, replacing_file(path) as partial:
+        body = scratch.new_file()
+        for number, columns in enumerate(chunks):
+            try:
+                _write_rows(columns, body, scratch)
+                with partial.open("ab" if number else "wb") as output, body.open("rb") as rows:
+                    output.write(b"" if number else _header(columns))
+                    shutil.copyfileobj(rows, output)
+            except (OSError, duckdb.IOException) as error:
+                raise FlowError(f"Cannot write {path} ({error}). Choose another --out.") from error
+
+
+def refuse_overwriting(out: Path, what: str, header: str) -> None:
+    """Only an earlier file of `what`, which starts with `header`, may be replaced."""
+    if out.suffix.lower() in (".gz", ".zip", ".xlsx", ".parquet", ".npy", ".npz", ".json"):
+        raise FlowError(
+            f"{what.capitalize()} are written as CSV. Give --out a name such as {out.stem}.csv."
+        )
+    if out.is_file() and out.stat().st_size:
+        with out.open("rb") as file:
+            if not file.readline(200).startswith(header.encode()):
+                raise FlowError(
+                    f"{out} exists, and is not a file of {what}. Move it, or choose another --out."
+                )
+
+
+def _header(names: Iterable[str]) -> bytes:
     header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(map(_as_text, columns))
+    csv.writer(header, lineterminator="\n").writerow(map(_as_text, names))
+    return header.getvalue().encode()
+
+
+def _write_rows(columns: Mapping[str, ArrayLike], path: Path, scratch: Scratch) -> None:
     arrays = {f"c{at}": _cells(np.asarray(values)) for at, values in enumerate(columns.values())}
     selected = [
         f"nullif({key}::VARCHAR, '')" if array.dtype.kind == "O" else key
         for key, array in arrays.items()
     ]
-    try:
-        with open_scratch() as scratch, replacing_file(path) as partial:
-            body = scratch.new_file()
-            scratch.database.register("cells", arrays)
-            rows = scratch.database.sql(f"SELECT {', '.join(selected)} FROM cells")
-            rows.write_csv(str(body), header=False)
-            with partial.open("wb") as output, body.open("rb") as written:
-                output.write(header.getvalue().encode())
-                shutil.copyfileobj(written, output)
-    except (OSError, duckdb.IOException) as error:
-        raise FlowError(f"Cannot write {path} ({error}). Choose another --out.") from error
+    scratch.database.register("cells", arrays)
+    rows = scratch.database.sql(f"SELECT {', '.join(selected)} FROM cells")
+    rows.write_csv(str(path), header=False)
 
 
 def _cells(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype.kind in "biuf":
         return np.ascontiguousarray(values, np.float64 if values.dtype.kind == "f" else np.int64)
-    cells = values.tolist()
-    safe = {cell: _as_text(str(cell)) for cell in set(cells)}
-    return np.array([safe[cell] for cell in cells], object)
+    cells, position = distinct(values.tolist())
+    return np.array([_as_text(str(cell)) for cell in cells], object)[position]
 
 
 def _as_text(cell: str) -> str:

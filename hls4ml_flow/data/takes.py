@@ -164,9 +164,10 @@ class _Copy:
 
 
 def _states(chunk: Names, name: str, may_be_label: bool) -> States:
+    """A label that rises from 0 to 1 with wear changes once."""
     column = chunk.find(name)
     is_plain = may_be_label and not column.is_word.any()
-    cells = np.nan_to_num(column.numbers) if is_plain else chunk.words(name)
+    cells = np.ceil(np.abs(np.nan_to_num(column.numbers))) if is_plain else chunk.words(name)
     starts = changes(cells)
     return States(chunk.first_row + starts, as_text(cells[starts]))
 

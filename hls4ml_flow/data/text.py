@@ -95,7 +95,8 @@ def _lines(path: Path, most: int | None) -> Iterator[list[str]]:
             if "\0" in more or (most and len(rest) > most):
                 raise _not_text(path)
             end = len(text) if is_last else _end_of_rows(text)
-            text, rest = text[:end].lstrip("\ufeff"), _LINE_END.sub("", text[end:], count=1)
+            rest = _LINE_END.sub("", text[end:], count=1) if end else text
+            text = text[:end].lstrip("\ufeff")
             del more
             text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
             lines = [line if line.strip(" ") else "" for line in text.split("\n")]

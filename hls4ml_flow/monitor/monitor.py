@@ -58,6 +58,7 @@ class FrontEnd(Record):
             tracked = self.machines.track(values, machine[known])
         else:
             tracked = Tracked(values, *np.zeros((3, len(values)), bool))
+        tracked.saturated[dataset.clipped()[known]] = True
         return prepared_from(invalid, regime, machine, tracked, self.window, bool(self.machines))
 
     @property

@@ -15,7 +15,7 @@ from hls4ml_flow.training.examples import inputs_among, sample, usable
 from hls4ml_flow.training.extras import needing_torch
 from hls4ml_flow.training.folder import RowCounts, TrainedModel
 from hls4ml_flow.training.front import fit_front, machine_offsets
-from hls4ml_flow.training.holdout import hold_out, require_rows, split
+from hls4ml_flow.training.holdout import hold_out, kept_apart, require_rows, split
 from hls4ml_flow.training.interpolation import with_interpolation
 from hls4ml_flow.training.layers import LATENT
 from hls4ml_flow.training.options import Options
@@ -35,10 +35,10 @@ def fit(
     dataset: Dataset, roles: Roles, options: Options, held_out: Bools | None = None
 ) -> TrainedModel:
     """Train on the healthy rows. `held_out` marks those for thresholds, if the user chose them."""
-    faulty, incomplete = dataset.faulty, ~dataset.complete() & ~dataset.faulty
+    faulty, incomplete = dataset.faulty & ~dataset.clipped(), ~dataset.complete() & ~dataset.faulty
     with np.errstate(over="ignore", invalid="ignore"):
         regimes = _regimes(healthy_rows(dataset), options)
-    dataset, outliers, screening_notes = screen(dataset, regimes)
+    dataset, outliers, screening_notes = screen(dataset, regimes, options.keep_outliers)
     healthy = healthy_rows(dataset)
     if (huge := np.abs(healthy.features).max(axis=0) > LARGEST_VALUE).any():
         raise FlowError(
@@ -48,6 +48,8 @@ def fit(
     if held_out is None:
         unscored = options.baseline_rows + options.window_rows() - 1
         held_out = hold_out(healthy, regimes, options.holdout, unscored)
+        dataset, held_out = kept_apart(dataset, held_out)
+        healthy = healthy_rows(dataset)
     else:
         held_out = held_out[dataset.complete() & ~dataset.faulty]
     require_rows(held_out, "healthy rows")
@@ -145,7 +147,10 @@ def calibrate_held_out(
 def _regimes(healthy: Dataset, options: Options) -> Regimes:
     if options.discover_regimes and healthy.conditions:
         raise FlowError("--discover-regimes is for data without --condition. Drop one of the two.")
-    regimes = discover_regimes(healthy) if options.discover_regimes else fit_regimes(healthy)
+    if options.discover_regimes:
+        regimes = discover_regimes(healthy)
+    else:
+        regimes = fit_regimes(healthy, options.keep_outliers)
     if len(regimes.names) == 1 and (options.conditional or options.mi_penalty or options.adversary):
         raise FlowError(
             "--conditional, --mi-penalty and --adversary need several operating conditions, and "

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import t as student
 
 from hls4ml_flow.data.dataset import Dataset
-from hls4ml_flow.data.table import list_names
+from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.machines import GLITCH, Machines, rows_by_machine
 from hls4ml_flow.monitor.monitor import FrontEnd

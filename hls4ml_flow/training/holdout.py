@@ -1,5 +1,7 @@
 """Choosing the healthy rows that thresholds are set on, and that training never sees."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hls4ml_flow.data.dataset import Dataset
@@ -30,6 +32,17 @@ def hold_out(healthy: Dataset, regimes: Regimes, share: float, unscored_rows: in
     # A regime that mostly those machines visit still needs rows to be learned from.
     starved = np.bincount(regime, ~held) < _LEAST_FITTED_SHARE * np.bincount(regime)
     return np.where(starved[regime], _latest(regime, share), held)
+
+
+def kept_apart(dataset: Dataset, held_out: Bools) -> tuple[Dataset, Bools]:
+    """Set aside the other windows that share samples with held-out ones, by labelling them faulty.
+
+    `held_out` covers the healthy rows, before and after.
+    """
+    healthy, held = dataset.complete() & ~dataset.faulty, np.zeros(len(dataset), bool)
+    held[healthy] = held_out
+    between = healthy & ~held & dataset.overlapping(held)
+    return replace(dataset, faulty=dataset.faulty | between), held[healthy & ~between]
 
 
 def _latest(group: Ints, share: float) -> Bools:

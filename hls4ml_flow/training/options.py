@@ -24,6 +24,7 @@ class Options(Record):
     conditioning: ConditioningKind = "regression"
     interpolate: bool = True
     discover_regimes: bool = False
+    keep_outliers: bool = False
     baseline_rows: int = Field(default=20, ge=0, le=4096)
     smoothing_shift: int | None = Field(default=None, ge=0, le=8)
 

@@ -63,7 +63,7 @@ def healthy_rows(dataset: Dataset) -> Dataset:
     return healthy
 
 
-def fit_regimes(dataset: Dataset) -> Regimes:
+def fit_regimes(dataset: Dataset, keep_strays: bool = False) -> Regimes:
     """Boxes around the conditions of the healthy, complete rows, stray values aside."""
     healthy = healthy_rows(dataset)
     if not healthy.conditions:
@@ -73,6 +73,8 @@ def fit_regimes(dataset: Dataset) -> Regimes:
         for name, cells in healthy.conditions.items()
     ]
     values = np.column_stack([column.values(healthy) for column in columns]).astype(float)
+    if keep_strays:
+        return regimes_around(columns, _cells(columns, values))
     numeric = np.array([not column.states for column in columns])
     if numeric.any():
         values = without(values, rare_strays(values[:, numeric]))

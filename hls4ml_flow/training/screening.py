@@ -25,14 +25,14 @@ class Screened(NamedTuple):
     notes: list[str]
 
 
-def screen(dataset: Dataset, regimes: Regimes) -> Screened:
+def screen(dataset: Dataset, regimes: Regimes, keep_outliers: bool = False) -> Screened:
     """Set aside the healthy rows that lie in no regime, or far from the others in theirs."""
     healthy = healthy_rows(dataset)
     conditions = regimes.values(healthy)
     regime = regimes.assign(conditions)
     known = regime != UNKNOWN
     distance = np.zeros(healthy.features.shape)
-    if known.any():
+    if known.any() and not keep_outliers:
         distance[known] = _distances(healthy.take(known), regimes, regime[known])
     furthest = distance.max(axis=1)
     most = max(1, int(_LARGEST_SHARE * len(healthy)))
@@ -50,7 +50,7 @@ def screen(dataset: Dataset, regimes: Regimes) -> Screened:
     notes = [
         f"Left out {len(rows):,} of {len(healthy):,} healthy rows as gross outliers, the first in "
         f"row {rows[0] + 1:,}. By column: {columns}. If such rows are normal, give them a "
-        "--condition of their own, or record more of them."
+        "--condition of their own, record more of them, or train with --keep-outliers."
     ]
     if more := np.count_nonzero(furthest[kept]):
         notes.append(
