@@ -15,6 +15,14 @@ def _sizes(text: str) -> list[int]:
     return [int(size) for size in _names(text)]
 
 
+def _numbers(text: str) -> list[float]:
+    return [float(number) for number in _names(text)]
+
+
+def _bands(text: str) -> int | list[float]:
+    return _numbers(text) if "," in text else int(text)
+
+
 def _option(
     flag: str, metavar: str, text: str, kind: Callable[[str], Any] = str, **more: Any
 ) -> tuple[str, dict[str, Any]]:
@@ -30,21 +38,44 @@ def _switch(flag: str, text: str, **more: Any) -> tuple[str, dict[str, Any]]:
 
 
 _FOLDER = _option("folder", "DIR", "a folder from `build`")
-_DATA = _option("data", "DATA", "one or more tables or arrays", nargs="+")
+_DATA = _option("data", "DATA", "one or more tables, arrays or recordings", nargs="+")
 _SEED = _option("--seed", "N", "of everything random", int)
 _RATE = _option("--false-alarm-rate", "SHARE", "of healthy rows that may alarm", float)
 _ROLES = [
-    _option("--features", "A,B,C", "the model's inputs, in order", _names, action="extend"),
+    _option("--features", "A,B,C", "the inputs or channels, in order", _names, action="extend"),
     _option("--ignore", "COL", "a column that is no feature", _names, action="extend"),
     _option("--condition", "COL", "an operating condition; repeatable", _names, action="extend"),
     _option("--unit", "COL", "which machine a row is from"),
     _option("--label", "COL", "0 or empty means healthy"),
+]
+_WAVEFORMS = [
+    _option("--hop", "N", "samples from one window to the next; half a window by default", int),
+    _option("--sample-rate", "HZ", "of waveforms, where their files do not say", float),
+    _option("--bands", "N|EDGES", "how many frequency bands, or their edges", _bands),
+    _choice("--spacing", "linear log mel", "of the bands"),
+    _option("--orders", "COL", "the shaft speed that the bands follow"),
+    _choice("--speed-unit", "rpm hz", "of that column"),
+    _switch("--statistics", "add each channel's RMS, crest factor and kurtosis"),
+    _option("--envelope", "LOW,HIGH", "add the envelope spectrum of this band, in hertz", _numbers),
+    _option("--envelope-bands", "N|EDGES", "as --bands, for the envelope spectrum", _bands),
+    _option("--full-scale", "X", "the sample at which the sensor clips", _numbers),
+    _option("--recording", "COL", "changes where a table's next recording starts"),
+]
+_SEQUENCE = _option("--sequence", "N", "windows of waveform that make one input", int)
+_FEATURES = [
+    _DATA,
+    _option("--out", "CSV", "the file to write", required=True),
+    *_ROLES,
+    _option("--window", "N", "samples in a window", int),
+    *_WAVEFORMS,
 ]
 _TRAIN = [
     _DATA,
     _option("--out", "MODEL_DIR", "the folder to write", required=True),
     *_ROLES,
     _option("--calibration", "DATA", "rows for the thresholds, in place of held-out ones"),
+    *_WAVEFORMS,
+    _SEQUENCE,
     _choice("--conditioning", "regression regime global", "how conditions are removed"),
     (
         "--no-interpolate",
@@ -55,10 +86,11 @@ _TRAIN = [
         },
     ),
     _switch("--discover-regimes", "find regimes in the features"),
+    _switch("--keep-outliers", "train on every healthy row, however far from the others"),
     _option("--baseline-rows", "N", "that each machine learns its baseline from; 0 for none", int),
     _option("--smoothing-shift", "K", "smooth each machine by a factor of 2^-K", int),
     _choice("--form", "dense conv lstm gru", "the kind of layers"),
-    _option("--window", "N", "of a machine's latest rows that the network reads", int),
+    _option("--window", "N", "samples in a window, or a table's rows in one input", int),
     _choice("--model", "ae vae", "the kind of autoencoder"),
     _option("--hidden", "N,N", "the encoder's hidden layers, mirrored in the decoder", _sizes),
     _option("--latent", "N", "the bottleneck's size", int),
@@ -83,7 +115,7 @@ _MODEL = [
     _option("--decoder", "FILE", "the second half, if MODEL is only the encoder"),
     _option("--arch", "FILE.py:CLASS", "the module that a PyTorch state dict belongs to"),
     _option("--input-shape", "N,N", "of one input, where the file does not say", _sizes),
-    _option("--window", "N", "rows that make one input, where the model does not say", int),
+    _option("--window", "N", "samples in a window, or a table's rows in one input", int),
     _choice("--time-axis", "first last", "where the rows lie in one input, if that cannot be told"),
     _option("--output", "NAME", "the reconstruction, where that cannot be told"),
     _option("--z-mean", "NAME", "a VAE's mean, where that cannot be told"),
@@ -93,6 +125,8 @@ _BUILD = [
     _option("--out", "DIR", "the folder to write", required=True),
     _option("--data", "DATA", "rows from every operating condition", nargs="+"),
     *_ROLES,
+    *_WAVEFORMS,
+    _SEQUENCE,
     _option("--scaler", "FILE", "your preprocessing: .npz or JSON with mean and scale"),
     _option("--kl-weight", "X", "add this much of a VAE's KL term to the score", float),
     _option("--threshold", "X", "one threshold for all conditions", float),
@@ -129,6 +163,7 @@ _MONITOR = [
 ]
 COMMANDS = {
     "train": ("train an autoencoder on healthy rows", _TRAIN),
+    "features": ("write the features of waveforms as a table", _FEATURES),
     "inspect": ("list a model's layers, size, boards and unsupported pieces", _MODEL),
     "build": ("quantize a model, and write its HLS project and Verilog IP", _BUILD),
     "verify": (

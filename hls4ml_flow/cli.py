@@ -11,6 +11,7 @@ from typing import Any
 
 import hls4ml_flow
 from hls4ml_flow.arguments import COMMANDS, FUNCTIONS, parser
+from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.errors import FlowError
 
 GATE_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -42,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: list[str]) -> int:
     root = parser()
     # make passes a home folder unexpanded.
-    argv = [str(Path(word).expanduser()) if word.startswith("~/") else word for word in argv]
+    argv = [str(expanded(word)) if word.startswith("~/") else word for word in argv]
     options = vars(root.parse_args([*argv, *_configured(argv)]))
     command = options.pop("command")
     if options.pop("version", False):

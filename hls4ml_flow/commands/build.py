@@ -17,6 +17,7 @@ from hls4ml_flow.boards.sizing import Sizer
 from hls4ml_flow.commands.float_monitor import float_monitor
 from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset, roles_from
+from hls4ml_flow.data.planning import WaveformOptions
 from hls4ml_flow.data.store import fingerprint, save_dataset
 from hls4ml_flow.data.table import Source
 from hls4ml_flow.errors import FlowError
@@ -57,6 +58,18 @@ def build(
     arch: str | None = None,
     input_shape: Sequence[int] | None = None,
     window: int | None = None,
+    hop: int | None = None,
+    sample_rate: float | None = None,
+    bands: int | Sequence[float] | None = None,
+    spacing: str | None = None,
+    orders: str | None = None,
+    speed_unit: str | None = None,
+    statistics: bool = False,
+    envelope: Sequence[float] | None = None,
+    envelope_bands: int | Sequence[float] | None = None,
+    full_scale: float | Sequence[float] | None = None,
+    recording: str | None = None,
+    sequence: int | None = None,
     time_axis: str | None = None,
     output: str | None = None,
     z_mean: str | None = None,
@@ -82,6 +95,7 @@ def build(
 
     `model` is a model file, a PyTorch or Keras model, or a folder from `train`.
     """
+    waveforms = WaveformOptions.among(locals())
     for option, value, low, high in (
         ("multipliers", multipliers, 1, MAX_MULTIPLIERS),
         ("rate", rate, 1e-6, 1e12),
@@ -132,7 +146,7 @@ def build(
         "kl_weight": kl_weight,
     }
     monitor, roles, dataset = float_monitor(
-        model, data, roles, reading, threshold, false_alarm_rate
+        model, data, roles, reading, threshold, false_alarm_rate, waveforms
     )
     monitor = monitor.replace(debounce=deployed.monitor.debounce if deployed else settling)
     if deployed:
