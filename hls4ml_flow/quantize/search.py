@@ -131,7 +131,9 @@ def quantize_monitor(
         warning=np.floor(monitor.warning / network.score_lsb),
         debounce=monitor.debounce,
     )
-    return Quantized(fixed, precision, searched_rows)
+    # A window that shares samples with one that the search saw is not held out.
+    seen = dataset.overlapping(np.isin(np.arange(len(dataset)), searched_rows))
+    return Quantized(fixed, precision, np.flatnonzero(seen) if dataset.excerpts else searched_rows)
 
 
 def _cheapest(passes: Callable[[int, int, int], bool], max_bits: int) -> Precision:
