@@ -1,8 +1,9 @@
 """A simulated fleet of motor-driven fans whose bearings wear out.
 
-Each row is one snapshot of features, as an edge device would compute them. The relations are
-textbook ones (unbalance grows with the square of speed, a defect rings the housing before it shows
-at the defect frequencies), but the numbers describe no real machine.
+`simulate` gives snapshots of features, as an edge device would compute them, and `record` gives an
+accelerometer's waveforms. The relations are textbook ones (unbalance grows with the square of
+speed, a defect rings the housing before it shows at the defect frequencies), but the numbers
+describe no real machine.
 """
 
 import argparse
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import lfilter
+from scipy.signal import iirpeak, lfilter
 
 Columns = dict[str, NDArray[Any]]
 
@@ -22,7 +23,18 @@ CONDITIONS = ("mode", "rpm", "load", "temperature")
 FAULTY_WEAR = 0.02
 """Rows with at least this much wear are labelled faulty. Wear ends at 1."""
 
+SAMPLE_RATE = 25_600
+FULL_SCALE = 16.0
+"""Of the accelerometer, in g."""
+OUTER_RACE_ORDER = 3.57
+"""Impacts for each turn of the shaft, once the outer race has a defect."""
+
 _RATED_RPM = 2400.0
+_HARMONICS = {1: 0.20, 2: 0.08, 3: 0.03, 7: 0.10, 14: 0.03}
+"""In g at rated speed, by order. The fan has seven blades."""
+_RESONANCES = {900.0: 3.0, 3800.0: 8.0, 7500.0: 6.0}
+"""The housing's quality factors, by frequency."""
+_RINGS_AT = 3800.0
 _ROWS_PER_MODE = 12
 
 # Band: (level in dB at rated speed, exponent of speed, growth with load, growth with wear,
@@ -71,6 +83,61 @@ def simulate(machines: int = 12, rows: int = 400, *, worn: float = 0.5, seed: in
             }
         )
     return {name: np.concatenate([machine[name] for machine in fleet]) for name in fleet[0]}
+
+
+def record(
+    machines: int = 4, recordings: int = 18, samples: int = 17_920, *, seed: int = 0
+) -> tuple[Columns, NDArray[np.float64]]:
+    """A row about each recording, and their samples in g, of shape (recordings, samples).
+
+    The columns are `machine`, `rpm`, `wear` and `label`. Each machine cycles through three speeds,
+    and the later half of the machines wear during their last third of recordings.
+    """
+    set_speeds = np.resize([rpm for rpm, _ in MODES.values()], recordings)
+    ageing = np.maximum(np.arange(1, recordings + 1) / recordings * 3 - 2, 0)
+    rows, waveforms = [], []
+    for number in range(machines):
+        rng = np.random.default_rng([seed, number])
+        mounting = rng.normal(1, 0.05)
+        for set_speed, age in zip(set_speeds, ageing, strict=True):
+            rpm = round(set_speed * rng.uniform(0.97, 1.03))
+            wear = round(age, 3) if 2 * number >= machines else 0.0
+            rows.append((f"fan{number + 1:02}", rpm, wear, int(wear >= FAULTY_WEAR)))
+            waveforms.append(mounting * _vibration(rng, samples, rpm, wear))
+    columns = map(np.array, zip(*rows, strict=True))
+    return dict(zip(("machine", "rpm", "wear", "label"), columns, strict=True)), np.array(waveforms)
+
+
+def write_recordings(columns: Columns, waveforms: NDArray[np.float64], manifest: Path) -> None:
+    """One 24-bit WAV file for each recording, in a folder named after the manifest."""
+    import soundfile
+
+    names = np.array([f"{manifest.stem}/{number:03}.wav" for number in range(len(waveforms))])
+    (manifest.parent / manifest.stem).mkdir(parents=True, exist_ok=True)
+    for name, waveform in zip(names, waveforms, strict=True):
+        soundfile.write(manifest.parent / name, waveform / FULL_SCALE, SAMPLE_RATE, "PCM_24")
+    write_csv({"file": names, **columns}, manifest)
+
+
+def _vibration(
+    rng: np.random.Generator, samples: int, rpm: float, wear: float
+) -> NDArray[np.float64]:
+    speed, turns = rpm / _RATED_RPM, rpm / 60 * np.arange(samples) / SAMPLE_RATE
+
+    def rung(force: NDArray[Any], hertz: float) -> NDArray[np.float64]:
+        return np.asarray(lfilter(*iirpeak(hertz, _RESONANCES[hertz], SAMPLE_RATE), force))
+
+    shaft = np.zeros(samples)
+    for order, level in _HARMONICS.items():
+        shaft += level * np.sin(2 * np.pi * (order * turns + rng.uniform()))
+    turbulence = rng.normal(0, 0.1, samples)
+    housing = 0.3 * turbulence + sum(rung(turbulence, hertz) for hertz in _RESONANCES)
+    # The balls slip a little, so the impacts are not quite periodic.
+    period = SAMPLE_RATE / (OUTER_RACE_ORDER * rpm / 60)
+    strikes = np.cumsum(rng.normal(period, 0.01 * period, int(samples / period) + 2)) - period / 2
+    impacts = np.bincount(strikes.astype(int), rng.normal(12, 1.5, len(strikes)), samples)[:samples]
+    defect = wear * rung(impacts, _RINGS_AT)
+    return speed**2 * shaft + speed * (housing + defect) + rng.normal(0, 0.002, samples)
 
 
 def write_csv(columns: Columns, path: Path) -> None:
@@ -139,14 +206,21 @@ def _features(rng: np.random.Generator, conditions: Columns, wear: NDArray[np.fl
 def main() -> None:
     parser = argparse.ArgumentParser(description="Write a table of simulated machines.")
     parser.add_argument("out", type=Path, help="the CSV file to write")
-    parser.add_argument("--machines", type=int, default=12)
-    parser.add_argument("--rows", type=int, default=400, help="for each machine")
+    parser.add_argument("--waveforms", action="store_true", help="write WAV files, listed in OUT")
+    parser.add_argument("--machines", type=int, help="12, or 4 with --waveforms")
+    parser.add_argument("--rows", type=int, help="for each machine: 400, or 18 recordings")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    if min(options.machines, options.rows) < 1 or options.seed < 0:
+    machines, rows = (4, 18) if options.waveforms else (12, 400)
+    machines = machines if options.machines is None else options.machines
+    rows = rows if options.rows is None else options.rows
+    if min(machines, rows) < 1 or options.seed < 0:
         parser.error("--machines and --rows must be positive, and --seed not negative")
-    write_csv(simulate(options.machines, options.rows, seed=options.seed), options.out)
-    print(f"Wrote {options.machines} simulated machines to {options.out}")
+    if options.waveforms:
+        write_recordings(*record(machines, rows, seed=options.seed), options.out)
+    else:
+        write_csv(simulate(machines, rows, seed=options.seed), options.out)
+    print(f"Wrote {machines} simulated machines to {options.out}")
 
 
 if __name__ == "__main__":

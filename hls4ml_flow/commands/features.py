@@ -1,6 +1,5 @@
 """Write the features of waveforms as a table, to train a model of one's own on."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

@@ -68,7 +68,11 @@ def _trained(
 
 
 def _imported(
-    model: Any, data: Source | None, roles: Roles, waveforms: WaveformOptions, options: dict[str, Any]
+    model: Any,
+    data: Source | None,
+    roles: Roles,
+    waveforms: WaveformOptions,
+    options: dict[str, Any],
 ) -> tuple[FrontEnd, Network, Roles, Dataset]:
     from hls4ml_flow.importers.model import import_model  # ONNX Runtime is slow to import.
 

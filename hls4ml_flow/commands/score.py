@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.names import FILE, START
+from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.scores import refuse_overwriting, write_table
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.errors import FlowError
@@ -31,9 +32,9 @@ def score(
 
     A machine that the build has seen keeps its baseline, unless `relearn` is set.
     """
-    design = open_build(folder)
+    design = open_build(expanded(folder))
     if out is not None:
-        refuse_overwriting(Path(out), "scores", "score,threshold,alarm,")
+        refuse_overwriting(expanded(out), "scores", "score,threshold,alarm,")
     dataset = read_dataset(data, design.roles.replace(label=None))
     front = design.monitor.front
     earlier = _history(design, dataset, relearn) if front.machines else dataset.take(slice(0))
@@ -64,7 +65,7 @@ def score(
     if dataset.excerpts:
         columns |= {FILE: dataset.excerpts.files(), START: dataset.excerpts.start}
     if out is not None:
-        write_table(columns, Path(out))
+        write_table(columns, expanded(out))
     return columns
 
 

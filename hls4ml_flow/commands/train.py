@@ -87,7 +87,10 @@ def train(
     waveforms = WaveformOptions.among(arguments)
     roles = roles_from(features, ignore, condition, unit, label)
     dataset, roles = read_examples(data, roles, waveforms)
-    options, held_out = Options.checked(chosen | {"window": waveforms.rows_in_an_input(roles)}), None
+    options, held_out = (
+        Options.checked(chosen | {"window": waveforms.rows_in_an_input(roles)}),
+        None,
+    )
     if calibration is not None:
         extra = read_dataset(calibration, roles.replace(features=dataset.feature_names))
         held_out = np.arange(len(dataset) + len(extra)) >= len(dataset)

@@ -65,7 +65,7 @@ def is_manifest(table: Names, roles: Roles) -> bool:
     if has_channels or not table.has(FILE) or FILE in map(name_key, roles.ignore):
         return False
     files = table.find(FILE).text()
-    repeats = np.count_nonzero(files[1:] == files[:-1])
+    repeats = int(np.count_nonzero(files[1:] == files[:-1]))
     return any(map(_PATH_MARK.search, files[:100])) and 2 * repeats <= len(files)
 
 
@@ -142,10 +142,10 @@ class Captures:
             listed = {role: cells[row] for role, cells in columns.items()}
             if not name and all(cell in ("", 0) or cell != cell for cell in listed.values()):
                 continue
+            rate = float(rates[row]) if rates is not None and rates[row] > 0 else None
             place = f"row {table.first_row + row + 1} of {table.origin}"
             for capture in self._file(_listed_file(name, home, place), name, listed):
-                is_listed = rates is not None and rates[row] > 0 and not capture.sample_rate
-                yield replace(capture, sample_rate=float(rates[row])) if is_listed else capture
+                yield replace(capture, sample_rate=capture.sample_rate or rate)
 
     def _signals(
         self, recorded: Iterator[Signals], origin: str, listed: dict[str, str | float]
@@ -158,8 +158,8 @@ class Captures:
             for signal in channels.values():
                 if (signal.length, signal.sample_rate) != (first.length, first.sample_rate):
                     raise FlowError(
-                        f"Channels {first.name!r} and {signal.name!r} of {name} differ in length or "
-                        "sample rate. Choose channels that were recorded together, with --features."
+                        f"Channels {first.name!r} and {signal.name!r} of {name} differ in length "
+                        "or sample rate. Choose channels recorded together, with --features."
                     )
             beside = self._beside(signals.signals, first.length, listed, name)
             chunks = _chunks(beside | channels, first.length, name)
@@ -167,7 +167,9 @@ class Captures:
 
     def _channels(self, recorded: Signals, origin: str) -> dict[str, Signal]:
         roles = self.roles
-        others = [s for n in (*other_roles(roles), *roles.ignore) for s in _find(recorded.signals, n)]
+        others = [
+            s for n in (*other_roles(roles), *roles.ignore) for s in _find(recorded.signals, n)
+        ]
         candidates = [
             signal
             for signal in recorded.signals

@@ -128,5 +128,7 @@ def _spellings(cells: NDArray[Any]) -> tuple[list[str], Ints]:
     if cells.dtype.kind in "biuf":
         values, position = np.unique(cells, return_inverse=True)
         return list(map(str, values)), position
-    spelled, position = distinct(list(map(str, cells if cells.dtype.kind == "M" else cells.tolist())))
+    spelled, position = distinct(
+        list(map(str, cells if cells.dtype.kind == "M" else cells.tolist()))
+    )
     return ["" if c.strip() in ("None", "<NA>", "NaT") else c.strip() for c in spelled], position

@@ -30,7 +30,8 @@ def steps(values: Floats, window: int) -> Ints:
 
     A value that was held for a whole window, or will be, is a setting.
     """
-    moves, low, high = [np.zeros(0)], np.inf, -np.inf
+    moves: list[Floats] = [np.zeros(0)]
+    low, high = np.inf, -np.inf
     for _, piece in pieces(values, 1):
         move = np.abs(_differences(piece))
         moves.append(_thinned(move[move > 0]))
@@ -46,7 +47,7 @@ def steps(values: Floats, window: int) -> Ints:
         is_held = np.diff(at) >= window
         found += [at[:-1][is_held], at[1:][is_held], start + 1 + np.flatnonzero(move > jump)]
         latest = at[-1]
-    return np.concatenate([*found, np.array([latest] * (len(values) - latest >= window), np.int64)])
+    return np.concatenate([*found, [latest if len(values) - latest >= window else 0]])
 
 
 def gaps(times: Floats) -> Ints:

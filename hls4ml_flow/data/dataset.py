@@ -37,7 +37,7 @@ def roles_from(
     """Roles from a command's arguments, where a lone name may stand for a list of one."""
     lists = {"features": features, "ignore": ignore, "conditions": conditions}
     names = {role: (n,) if isinstance(n, str) else tuple(n) for role, n in lists.items()}
-    return Roles(**names, unit=unit, label=label)
+    return Roles.model_validate({**names, "unit": unit, "label": label})
 
 
 def as_text(cells: NDArray[Any]) -> NDArray[np.str_]:

@@ -102,7 +102,7 @@ class Names:
         tidy = [re.sub(r"(?i)^nan$|^(-?\d+)\.0$", r"\1", _tidy(cell)) for cell in cells]
         if max(map(len, tidy)) > _MAX_NAME_LENGTH:
             raise FlowError(
-                f"Column {name!r} has a cell of over {_MAX_NAME_LENGTH} characters. Use short names."
+                f"Column {name!r} has a cell of over {_MAX_NAME_LENGTH} characters. Shorten it."
             )
         return np.array(tidy, np.str_)[position]
 
@@ -164,7 +164,12 @@ def default_features(tables: Sequence[Names], roles: Roles) -> list[str]:
         placing = _WINDOW_COLUMNS if is_of_windows(table, roles) else ()
         for name in table.names:
             key = name_key(name)
-            if key in seen or key in placing or TIME_NAME.fullmatch(key) or _INDEX_NAME.fullmatch(key):
+            if (
+                key in seen
+                or key in placing
+                or TIME_NAME.fullmatch(key)
+                or _INDEX_NAME.fullmatch(key)
+            ):
                 continue
             seen.add(key)
             if not table.find(name).holds_timestamps():

@@ -1,4 +1,4 @@
-"""The first reading of a user's data, which settles whether it is waveforms and how to measure them."""
+"""The first reading of users' data, which settles whether it is waveforms, and their features."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -43,7 +43,7 @@ def sample_rate(takes: Sequence[Take], spans: Sequence[Ints], wanted: float | No
         if 0 < wanted < np.inf and not other.agrees(wanted):
             raise FlowError(
                 f"The sample rate of {other.origin} is {other.rate:.6g} Hz, and {source} "
-                f"{wanted:.6g} Hz. One monitor has one rate: resample the recording, or leave it out."
+                f"{wanted:.6g} Hz. One monitor has one rate: resample that, or leave it out."
             )
     return wanted
 

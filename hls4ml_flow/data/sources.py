@@ -66,7 +66,7 @@ def open_tables(source: Source, scratch: Scratch) -> list[Table]:
 
 
 def open_chunks(source: Source, scratch: Scratch, most_cells: int | None) -> list[Iterator[Table]]:
-    """For each file, its rows about `most_cells` at a time. A chunk lasts until the next is read."""
+    """For each file, its rows about `most_cells` at a time. Each chunk lasts until the next."""
     if files := files_in(source):
         for path in files:
             check_exists(path)
@@ -167,6 +167,7 @@ def _array_tables(array: NDArray[Any], origin: str, most_cells: int | None) -> I
         raise FlowError(f"There are no rows in {origin}. Give one model input per row.")
     check_width(width := array.size // len(array), origin)
     for rows in chunk_slices(len(array), len(array.dtype.names or ()) or width, most_cells):
+        columns: list[tuple[Any, NDArray[Any]]]
         if array.dtype.names:
             columns = [(name, np.array(array[name][rows])) for name in array.dtype.names]
         else:

@@ -40,7 +40,9 @@ def read_chunks(
     `named_states` are the conditions that are text even where they look like numbers.
     """
     if isinstance(source, Dataset):
-        yield from map(source.take, chunk_slices(*source.features.shape, CHUNK_CELLS))
+        yield from map(
+            source.take, chunk_slices(len(source), len(source.feature_names), CHUNK_CELLS)
+        )
     elif roles.spectrum:
         yield from read_as_trained(source, roles, (), named_states).chunks(roles.spectrum)
     else:
@@ -65,7 +67,9 @@ def read_columns(
         return {name: np.concatenate([table.numbers(name) for table in tables]) for name in names}
 
 
-def dataset_of(tables: Sequence[Names], roles: Roles, named_states: Collection[str] = ()) -> Dataset:
+def dataset_of(
+    tables: Sequence[Names], roles: Roles, named_states: Collection[str] = ()
+) -> Dataset:
     names = roles.features or default_features(tables, roles)
     if len(names) > MAX_FEATURES:
         raise FlowError(

@@ -66,7 +66,9 @@ class Take:
             windows = sliding_window_view(self.tracks[name], window)[starts[first : first + step]]
             # From its first value, so that a set point comes out exactly.
             with np.errstate(invalid="ignore", over="ignore"):
-                means[first : first + step] = windows[:, 0] + (windows - windows[:, :1]).mean(axis=1)
+                means[first : first + step] = windows[:, 0] + (windows - windows[:, :1]).mean(
+                    axis=1
+                )
             release(self.tracks[name])
         return means
 
@@ -179,7 +181,9 @@ def _settle_labels(takes: Sequence[Take], label: str) -> None:
     ends = np.cumsum([len(own) for own in cells])
 
     def place(cell: int) -> str:
-        return f"column {label!r} of {labelled[np.searchsorted(ends, cell, 'right')].recording.name}"
+        return (
+            f"column {label!r} of {labelled[np.searchsorted(ends, cell, 'right')].recording.name}"
+        )
 
     if labelled:
         faulty: Bools = are_faulty(column_of(label, np.concatenate(cells)), place)

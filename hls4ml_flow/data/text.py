@@ -110,8 +110,9 @@ def _lines(path: Path, most: int | None) -> Iterator[list[str]]:
 
 
 def _end_of_rows(text: str) -> int:
-    """The end of a late line that is not blank, nor inside a quoted cell, and that a line follows."""
-    ends, end = [], len(text.rstrip("\r\n "))
+    """The end of a late line, but not the last, that is neither blank nor inside quotes."""
+    ends: list[int] = []
+    end = len(text.rstrip("\r\n "))
     quotes = text.count('"', 0, end)
     while end and len(ends) < _LINES_IN_A_CELL:
         start = text.rfind("\n", 0, end)

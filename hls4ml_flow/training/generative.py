@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hls4ml_flow.data.sources import Source
 from hls4ml_flow.data.messages import list_names
+from hls4ml_flow.data.sources import Source
 from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.models.shapes import Layout
