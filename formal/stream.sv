@@ -13,14 +13,15 @@ module stream #(
     input logic s_axis_tuser, s_axis_tlast, s_axis_tvalid, m_axis_tready,
     input logic batch, hold, ready, found, score_done, no_model,
     input logic unknown, glitch, calibrating, clipped, odd_baseline, debounced,
+    input logic above_threshold, above_warning,
     input logic [7:0] regime,
-    input logic [31:0] score, error, threshold, warning_level,
+    input logic [31:0] score, error,
     input logic [47:0] positions
 );
   localparam int BEATS = (HEADER_WORDS + WAYS - 1) / WAYS + (FEATURES + WAYS - 1) / WAYS;
 
   logic s_axis_tready, m_axis_tvalid, idle, row_taken, searching, words_valid, invalid, ends_packet;
-  logic commit, scored, over, is_new;
+  logic known, commit, scored, over, is_new;
   logic [127:0] m_axis_tdata;
 
   wire taken = s_axis_tvalid && s_axis_tready;

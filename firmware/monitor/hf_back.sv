@@ -1,8 +1,10 @@
 // Everything after the network: the score, its verdict, and the registers that watch over both.
-// Latency: 4 + log2(WAYS) cycles from the engine's last group to the result.
+// Latency: 4 + log2(WAYS) cycles from the engine's last group to the result. SERIAL adds 37 to save
+// area, and needs WAYS of one.
 // Reset clears the events and settings, but not the levels.
 module hf_back #(
     parameter int WAYS = 1,
+    parameter bit SERIAL = 0,
     parameter int CONTRIBUTIONS = 1,
     parameter int VALUE_BITS = 18,
     parameter int REGIMES = 1,
@@ -82,7 +84,7 @@ module hf_back #(
 );
   localparam logic [2:0] OK = 1, UNKNOWN = 4, INVALID = 5;
 
-  logic [31:0] score, error, threshold, warning_level;
+  logic [31:0] score, error;
   logic [47:0] positions;
   logic overflow, scored, over, debounced, is_new, at_rail_q, started_q, state_silent;
   logic [31:0] score_value, rows_count, watchdog_cycles;
@@ -93,6 +95,7 @@ module hf_back #(
   logic [6:0] events, interrupt_mask;
   logic [15:0] lost_count;
   logic [2:0] state_status;
+  logic known, above_threshold, above_warning, decided;
   logic last_alarm_q, levels_stall, regime_select_written;
 
   wire clear = rst || release_row || (testing && score_done) || (flush && idle);
@@ -110,7 +113,8 @@ module hf_back #(
       .VALUE_BITS(VALUE_BITS),
       .SUM_BITS(SUM_BITS),
       .SHIFT(SCORE_SHIFT),
-      .HAS_OTHER_TERMS(HAS_OTHER_TERMS)
+      .HAS_OTHER_TERMS(HAS_OTHER_TERMS),
+      .SERIAL(SERIAL)
   ) scorer (
       .valid(out_valid),
       .values(out_values),
@@ -121,31 +125,62 @@ module hf_back #(
       .*
   );
 
-  hf_ranking #(
-      .WAYS(WAYS),
-      .VALUE_BITS(VALUE_BITS),
-      .FEATURES(CONTRIBUTIONS)
-  ) ranking (
-      .valid(out_valid && out_tags[2]),
-      .values(out_values),
-      .keep(out_keep),
-      .*
-  );
+  if (SERIAL) begin : g_serial
+    logic judged;
 
-  hf_levels #(REGIMES, LEVEL_FILE) levels (
-      .stall(levels_stall),
-      .*
-  );
+    hf_serial_ranking #(VALUE_BITS, CONTRIBUTIONS) ranking (
+        .valid (out_valid && out_tags[2] && out_keep[0]),
+        .values(out_values),
+        .*
+    );
 
-  hf_debounce #(SLOTS > 0 ? SLOTS : 1) debounce (
-      .needed(debounce_needed),
-      .window(debounce_window),
-      .alarm (debounced),
-      .*
-  );
+    hf_serial_levels #(REGIMES, LEVEL_FILE) levels (
+        .clear(rst || flush),
+        .judge(score_done && !testing),
+        .reads_warning(read_address[4]),  // The two registers' addresses differ in this bit.
+        .selected_level(threshold_value),
+        .stall(levels_stall),
+        .*
+    );
+
+    hf_serial_debounce #(SLOTS > 0 ? SLOTS : 1) debounce (
+        .clear(rst || flush),
+        .start(judged),
+        .needed(debounce_needed),
+        .window(debounce_window),
+        .counted(decided),
+        .alarm(debounced),
+        .*
+    );
+
+    assign warning_value = threshold_value;
+    wire unused_merged_levels = ^{threshold_value_next, warning_value_next};
+  end else begin : g_parallel
+    hf_ranking #(WAYS, VALUE_BITS, CONTRIBUTIONS) ranking (
+        .valid (out_valid && out_tags[2]),
+        .values(out_values),
+        .keep  (out_keep),
+        .*
+    );
+
+    hf_levels #(REGIMES, LEVEL_FILE) levels (
+        .stall(levels_stall),
+        .*
+    );
+
+    hf_debounce #(SLOTS > 0 ? SLOTS : 1) debounce (
+        .needed(debounce_needed),
+        .window(debounce_window),
+        .alarm (debounced),
+        .*
+    );
+
+    assign decided = score_done && !testing;
+    wire unused_before_commit = known;
+  end
 
   hf_verdict verdict (
-      .score_done(score_done && !testing),
+      .score_done(decided),
       .no_model(flush),
       .regime(8'(regime)),
       .*

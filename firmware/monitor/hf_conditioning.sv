@@ -115,6 +115,7 @@ module hf_conditioning #(
     hf_narrow #(WIDE_BITS, DIFFERENCE_BITS) narrowing (difference, narrow);
     hf_round #(PRODUCT_BITS, SHIFT, OUT_BITS, LIMIT) rounding (
         .clk,
+        .enable(1'b1),
         .product(product_q),
         .value(values[way*OUT_BITS+:OUT_BITS]),
         .at_limit(at_limit[way])

@@ -135,6 +135,7 @@ module hf_front #(
   if (SERIAL) begin : g_serial
     hf_serial_conditioning #(
         .SLOPES(SLOPES),
+        .SPACING(BASELINE_ROWS > 0 ? 11 : 0),  // for hf_serial_states
         .COEFFICIENT_BITS(MEAN_BITS),
         .SLOPE_SHIFT(SLOPE_SHIFT),
         .DIFFERENCE_BITS(DIFFERENCE_BITS),
@@ -175,7 +176,9 @@ module hf_front #(
   always_ff @(posedge clk) glitch <= !rst && !release_row && (glitch || at_limit);
 
   if (SLOTS > 0) begin : g_slots
-    wire is_served = 32'(header[15:0]) < SLOTS && header[31:17] == 0;
+    logic is_served;
+    always_ff @(posedge clk)
+      if (idle) is_served <= 32'(s_axis_tdata[15:0]) < SLOTS && s_axis_tdata[31:17] == 0;
     assign slot = is_served ? header[SLOT_BITS-1:0] : '0;
     assign invalid = bad_frame || !is_served;
     assign restart = header[16];

@@ -1,5 +1,5 @@
-// Each regime's threshold and warning level, for the datapath and for the registers. One read port
-// serves the four outputs in turn.
+// Each regime's threshold and warning level, for the score and for the registers. One read port
+// serves the four copies in turn.
 // Latency: up to 5 cycles; stall covers that after a write or a new selection. Reset leaves written
 // levels as they are. An absent regime reads as zero.
 module hf_levels #(
@@ -11,8 +11,9 @@ module hf_levels #(
     input  logic                             rst,
     input  logic [hf_load_pkg::BUS_BITS-1:0] load,
     input  logic [          REGIME_BITS-1:0] regime,
-    output logic [                     31:0] threshold,
-    output logic [                     31:0] warning_level,
+    input  logic [                     31:0] score,
+    output logic                             above_threshold,
+    output logic                             above_warning,
     input  logic [                      7:0] regime_select,
     input  logic                             regime_select_written,
     output logic [                     31:0] threshold_value,
@@ -26,7 +27,7 @@ module hf_levels #(
   localparam int ADDRESS_BITS = $clog2(2 * REGIMES);
 
   logic [ADDRESS_BITS-1:0] load_address;
-  logic [31:0] load_data, level;
+  logic [31:0] load_data, level, threshold, warning_level;
   logic [2:0] settling_q;
   logic [1:0] turn_q;
   logic loads, collided_q;
@@ -37,6 +38,8 @@ module hf_levels #(
   wire [31:0] setting = warning_value_write ? warning_value_next : threshold_value_next;
 
   assign stall = settling_q != 0;
+  assign above_threshold = score > threshold;
+  assign above_warning = score > warning_level;
 
   hf_load_port #(hf_load_pkg::LEVEL, 32, ADDRESS_BITS) load_port (
       .write(loads),

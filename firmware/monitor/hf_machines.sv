@@ -2,8 +2,8 @@
 //
 // A row writes its new state to the slot's spare bank, and commit swaps the banks, so a row that
 // proves invalid leaves no trace. Commands from the registers run between rows.
-// Latency: 4 cycles. The row's flags hold until release. Reset takes SLOTS cycles and leaves every
-// machine without a baseline: learning by itself would let a worn machine pass as healthy.
+// Latency: that of the states. The row's flags hold until release. Reset takes SLOTS cycles and leaves
+// every machine without a baseline: learning by itself would let a worn machine pass as healthy.
 module hf_machines #(
     parameter int WAYS = 1,
     parameter int FEATURES = 1,
@@ -15,7 +15,7 @@ module hf_machines #(
     parameter int BASELINE_ROWS = 16,
     parameter int SMOOTHING_SHIFT = 4,
     parameter int OUT_SHIFT = 4,
-    parameter bit SERIAL = 0,  // shares come at least 4 cycles apart, so one memory port will do
+    parameter bit SERIAL = 0,  // shares come as slowly as hf_serial_states needs
     parameter LIMIT_FILE = "",
     localparam int SLOT_BITS = SLOTS > 1 ? $clog2(SLOTS) : 1
 ) (
@@ -50,7 +50,6 @@ module hf_machines #(
   localparam int COUNT_BITS = $clog2(BASELINE_ROWS + 1);
   localparam int GROUP_BITS = GROUPS > 1 ? $clog2(GROUPS) : 1;
   localparam int ADDRESS_BITS = $clog2(2 * SLOTS * GROUPS);
-  localparam int WORD_BITS = 2 * WAYS * STATE_BITS;
   localparam logic [COUNT_BITS-1:0] LEARNT = COUNT_BITS'(BASELINE_ROWS);
 
   typedef struct packed {
@@ -65,11 +64,11 @@ module hf_machines #(
   logic [4:0] phase_q;  // one-hot: a command's way through the two memories
   logic sweeping_q, pending_q;
   logic [GROUP_BITS-1:0] group_q;
-  logic [ADDRESS_BITS-1:0] base_q, row_write_address;
-  logic [WORD_BITS-1:0] old_word, row_word, edited_word;
+  logic [ADDRESS_BITS-1:0] base_q;
   logic [WAYS*STATE_BITS-1:0] limits;
-  logic [WAYS-1:0] odd, at_rail;
-  logic row_writes;
+  logic signed [STATE_BITS-1:0] selected_value;
+  logic [WAYS-1:0] is_feature, at_rail;
+  logic advances, odd;
 
   wire commanded = |phase_q;
   wire is_addressable = 32'(command_slot) < SLOTS && 32'(command_feature) < FEATURES;
@@ -77,8 +76,9 @@ module hf_machines #(
   wire [SLOT_BITS-1:0] slot = commanded ? command_slot[SLOT_BITS-1:0] : row_slot;
   wire [GROUP_BITS-1:0] group = commanded ? GROUP_BITS'(command_feature >> $clog2(WAYS)) : group_q;
   wire [ADDRESS_BITS-1:0] address = base_q + ADDRESS_BITS'({group, now_q.bank});
-  wire [31:0] selected = 2 * (32'(command_feature) & (WAYS - 1)) + 32'(command_smoothed);
-  wire signed [STATE_BITS-1:0] selected_value = old_word[selected*STATE_BITS+:STATE_BITS];
+  wire first_row = now_q.rows == 0;
+  wire edits = executing && command == WRITE;
+  wire [STATE_BITS-1:0] edited = command_value[STATE_BITS-1:0];
 
   assign busy = sweeping_q || pending_q;
   assign calibrating = !now_q.active || now_q.rows != LEARNT;
@@ -115,27 +115,34 @@ module hf_machines #(
       .read_data(stored)
   );
 
-  wire writes = row_writes || (executing && command == WRITE);
-  wire [ADDRESS_BITS-1:0] write_address = row_writes ? row_write_address : address;
-  wire [WORD_BITS-1:0] new_word = commanded ? edited_word : row_word;
-
-  if (SERIAL) begin : g_one_port
-    hf_single_port #(WORD_BITS, 2 * SLOTS * GROUPS) states (
-        .clk,
-        .write(writes),
-        .address(write_address),
-        .write_data(new_word),
-        .read_data(old_word)
+  if (SERIAL) begin : g_serial
+    hf_serial_states #(
+        .DEPTH(2 * SLOTS * GROUPS),
+        .SHARE_BITS(SHARE_BITS),
+        .STATE_BITS(STATE_BITS),
+        .OUT_BITS(OUT_BITS),
+        .BASELINE_ROWS(BASELINE_ROWS),
+        .SMOOTHING_SHIFT(SMOOTHING_SHIFT),
+        .OUT_SHIFT(OUT_SHIFT)
+    ) states (
+        .selects_smoothed(command_smoothed),
+        .stored(selected_value),
+        .*
     );
-  end else begin : g_two_ports
-    hf_memory #(WORD_BITS, 2 * SLOTS * GROUPS) states (
-        .clk,
-        .write(writes),
-        .write_address,
-        .write_data(new_word),
-        .read(1'b1),
-        .read_address(address),
-        .read_data(old_word)
+  end else begin : g_parallel
+    hf_states #(
+        .WAYS(WAYS),
+        .DEPTH(2 * SLOTS * GROUPS),
+        .SHARE_BITS(SHARE_BITS),
+        .STATE_BITS(STATE_BITS),
+        .OUT_BITS(OUT_BITS),
+        .BASELINE_ROWS(BASELINE_ROWS),
+        .SMOOTHING_SHIFT(SMOOTHING_SHIFT),
+        .OUT_SHIFT(OUT_SHIFT)
+    ) states (
+        .selected(2 * (32'(command_feature) & (WAYS - 1)) + 32'(command_smoothed)),
+        .stored(selected_value),
+        .*
     );
   end
 
@@ -152,46 +159,16 @@ module hf_machines #(
       .data(limits)
   );
 
-  hf_delay #(1, 3) write_line (clk, rst, shares_valid, row_writes);
-  hf_delay #(ADDRESS_BITS, 3) address_line (clk, 1'b0, address ^ ADDRESS_BITS'(1), row_write_address);
-
-  for (genvar i = 0; i < 2 * WAYS; i++) begin : g_edit
-    assign edited_word[i*STATE_BITS+:STATE_BITS] =
-        selected == i ? command_value[STATE_BITS-1:0] : old_word[i*STATE_BITS+:STATE_BITS];
-  end
-
   for (genvar way = 0; way < WAYS; way++) begin : g_way
-    hf_smoother #(
-        .SHARE_BITS(SHARE_BITS),
-        .STATE_BITS(STATE_BITS),
-        .OUT_BITS(OUT_BITS),
-        .BASELINE_ROWS(BASELINE_ROWS),
-        .SMOOTHING_SHIFT(SMOOTHING_SHIFT),
-        .OUT_SHIFT(OUT_SHIFT)
-    ) smoother (
-        .clk,
-        .learning(calibrating),
-        .first_row(now_q.rows == 0),
-        .is_feature(int'(group_q) * WAYS + way < FEATURES),
-        .share(shares[way*SHARE_BITS+:SHARE_BITS]),
-        .old_baseline(old_word[2*way*STATE_BITS+:STATE_BITS]),
-        .old_smoothed(old_word[(2*way+1)*STATE_BITS+:STATE_BITS]),
-        .limit(limits[way*STATE_BITS+:STATE_BITS]),
-        .baseline(row_word[2*way*STATE_BITS+:STATE_BITS]),
-        .smoothed(row_word[(2*way+1)*STATE_BITS+:STATE_BITS]),
-        .odd(odd[way]),
-        .out(values[way*OUT_BITS+:OUT_BITS]),
-        .at_rail(at_rail[way])
-    );
+    assign is_feature[way] = int'(group_q) * WAYS + way < FEATURES;
   end
 
   always_ff @(posedge clk) begin
     now_q <= stored;
     if (row_learns && !commanded) now_q <= {stored.bank, 2'b11, COUNT_BITS'(0)};
     base_q <= ADDRESS_BITS'(32'(slot) * 2 * GROUPS);
-    valid <= row_writes;
-    if (shares_valid) group_q <= group_q + 1'b1;
-    if (row_writes && |odd && !calibrating) odd_baseline <= 1'b1;
+    if (advances) group_q <= group_q + 1'b1;
+    if (odd && !calibrating) odd_baseline <= 1'b1;
 
     sweep_q <= sweep_q + 1'b1;
     if (sweep_q == SLOT_BITS'(SLOTS - 1)) sweeping_q <= 1'b0;
@@ -205,7 +182,7 @@ module hf_machines #(
 
     if (rst || release_row) {group_q, odd_baseline} <= '0;
     if (rst) begin
-      {sweep_q, phase_q, pending_q, valid, read_ready} <= '0;
+      {sweep_q, phase_q, pending_q, read_ready} <= '0;
       sweeping_q <= 1'b1;
     end
   end

@@ -1,5 +1,5 @@
 // A product rounded by SHIFT, and held within LIMIT and ~LIMIT.
-// Latency: one cycle. There is no reset.
+// Latency: one cycle; the result holds while enable is low. There is no reset.
 module hf_round #(
     parameter int PRODUCT_BITS = 36,
     parameter int SHIFT = 1,
@@ -7,6 +7,7 @@ module hf_round #(
     parameter int LIMIT = 1
 ) (
     input  logic                    clk,
+    input  logic                    enable,
     input  logic [PRODUCT_BITS-1:0] product,
     output logic [    OUT_BITS-1:0] value,
     output logic                    at_limit
@@ -20,10 +21,11 @@ module hf_round #(
   // The limits are each other's complement, so one comparator serves both.
   wire beyond = (scaled ^ {SCALED_BITS{negative}}) >= HIGH;
 
-  always_ff @(posedge clk) begin
-    value <= beyond ? HIGH[OUT_BITS-1:0] ^ {OUT_BITS{negative}} : scaled[OUT_BITS-1:0];
-    at_limit <= beyond;
-  end
+  always_ff @(posedge clk)
+    if (enable) begin
+      value <= beyond ? HIGH[OUT_BITS-1:0] ^ {OUT_BITS{negative}} : scaled[OUT_BITS-1:0];
+      at_limit <= beyond;
+    end
 
   wire unused_low_bits = ^product;
 endmodule

@@ -6,7 +6,8 @@ module hf_score #(
     parameter int VALUE_BITS = 18,
     parameter int SUM_BITS = 40,  // holds the worst case, and at least SHIFT + 33
     parameter int SHIFT = 0,
-    parameter bit HAS_OTHER_TERMS = 0
+    parameter bit HAS_OTHER_TERMS = 0,
+    parameter bit SERIAL = 0  // square magnitudes: a narrower multiplier, and a longer path
 ) (
     input  logic                       clk,
     input  logic                       clear,
@@ -34,8 +35,17 @@ module hf_score #(
   endfunction
 
   for (genvar way = 0; way < WAYS; way++) begin : g_way
-    wire signed [VALUE_BITS-1:0] value = keep[way] ? values[way*VALUE_BITS+:VALUE_BITS] : '0;
-    wire signed [SQUARE_BITS-1:0] square = value * value;
+    logic [SQUARE_BITS-1:0] square;
+    if (SERIAL) begin : g_unsigned
+      logic [VALUE_BITS-1:0] magnitude;
+      hf_magnitude #(VALUE_BITS) absolute (values[way*VALUE_BITS+:VALUE_BITS], magnitude);
+      // A magnitude with its top bit set has no other.
+      wire [SQUARE_BITS-3:0] low = magnitude[VALUE_BITS-2:0] * magnitude[VALUE_BITS-2:0];
+      assign square = {1'b0, magnitude[VALUE_BITS-1], low};
+    end else begin : g_signed
+      wire signed [VALUE_BITS-1:0] value = keep[way] ? values[way*VALUE_BITS+:VALUE_BITS] : '0;
+      assign square = value * value;
+    end
     always_ff @(posedge clk) squares_q[way*SQUARE_BITS+:SQUARE_BITS] <= square;
   end
 
@@ -54,7 +64,7 @@ module hf_score #(
   ) control (
       .clk,
       .clear,
-      .in ({3{valid}} & {last, tags}),
+      .in ({3{valid}} & {last, tags & {2{keep[0] || !SERIAL}}}),
       .out({ending, to_error, to_score})
   );
 

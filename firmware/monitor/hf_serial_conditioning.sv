@@ -1,9 +1,11 @@
 // What hf_conditioning computes, for one word at a time on one multiplier and a narrow memory.
 // The memory holds all the means, then each column's slopes, then the gains.
 // address comes one cycle ahead of its word, while ready is high; the word holds until the next.
-// Latency: SLOPES + 6 cycles. Throughput: a word every SLOPES + 4. Reset drops the words in flight.
+// Latency: SLOPES + 6 cycles, and the value holds until the next. Throughput: a word every
+// SLOPES + 4 cycles, or every SPACING if that is more. Reset drops the words in flight.
 module hf_serial_conditioning #(
     parameter int SLOPES = 0,
+    parameter int SPACING = 0,
     parameter int COEFFICIENT_BITS = 18,
     parameter int SLOPE_SHIFT = 0,
     parameter int DIFFERENCE_BITS = 18,
@@ -33,8 +35,10 @@ module hf_serial_conditioning #(
   localparam int SUM_BITS = FACTOR_BITS + COEFFICIENT_BITS + $clog2(SLOPES + 1);
   localparam int WIDEST = COEFFICIENT_BITS > DIFFERENCE_BITS ? COEFFICIENT_BITS : DIFFERENCE_BITS;
   localparam int WIDE_BITS = (WIDEST > 32 ? WIDEST : 32) + 2;
+  localparam int PERIOD = SPACING > SLOPES + 4 ? SPACING : SLOPES + 4;
+  localparam int STEPS = PERIOD - 2 > SLOPES + 6 ? PERIOD - 2 : SLOPES + 6;
 
-  logic [SLOPES+5:0] later_q;
+  logic [STEPS-1:0] later_q;
   logic [ENTRY_BITS-1:0] entry_q;
   logic signed [COEFFICIENT_BITS-1:0] coefficient;
   logic signed [OPERAND_BITS-1:0] operand_q;
@@ -44,12 +48,12 @@ module hf_serial_conditioning #(
   logic at_limit;
 
   // Bit n is high n cycles after the word came.
-  wire [SLOPES+6:0] step = {later_q, words_valid};
+  wire [STEPS:0] step = {later_q, words_valid};
   wire signed [31:0] word = words;
   wire signed [SUM_BITS-1:0] expected = sum_q >>> SLOPE_SHIFT;
   wire signed [WIDE_BITS-1:0] difference = WIDE_BITS'(word) - WIDE_BITS'(expected);
 
-  assign ready = step[SLOPES+2:0] == 0;
+  assign ready = step[PERIOD-2:0] == 0;
   assign valid = step[SLOPES+6];
   assign saturated = valid && at_limit;
 
@@ -67,10 +71,16 @@ module hf_serial_conditioning #(
   );
 
   hf_narrow #(WIDE_BITS, DIFFERENCE_BITS) narrowing (difference, narrow);
-  hf_round #(PRODUCT_BITS, SHIFT, OUT_BITS, LIMIT) rounding (clk, product_q, values, at_limit);
+  hf_round #(PRODUCT_BITS, SHIFT, OUT_BITS, LIMIT) rounding (
+      .clk,
+      .enable (step[SLOPES+5]),
+      .product(product_q),
+      .value  (values),
+      .at_limit
+  );
 
   always_ff @(posedge clk) begin
-    later_q <= rst ? '0 : step[SLOPES+5:0];
+    later_q <= rst ? '0 : step[STEPS-1:0];
     if (ready) entry_q <= ENTRY_BITS'(address);
     else if (step[SLOPES:0] != 0) entry_q <= entry_q + ENTRY_BITS'(DEPTH);
 

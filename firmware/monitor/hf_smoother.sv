@@ -29,7 +29,7 @@ module hf_smoother #(
   localparam logic signed [WIDE_BITS-1:0] OUT_HALF = WIDE_BITS'(1) << OUT_SHIFT >> 1;
 
   logic signed [STATE_BITS-1:0] share_q, baseline_q, smoothed_q, limit_q;
-  logic signed [WIDE_BITS-1:0] value_q, gap_q;
+  logic signed [WIDE_BITS-1:0] value, value_q, gap_q;
   logic [1:0] is_feature_q;
   logic [OUT_BITS-1:0] narrow;
 
@@ -40,16 +40,11 @@ module hf_smoother #(
   wire is_far = {baseline_q ^ {STATE_BITS{is_low}}, is_low} > {limit_q, 1'b0};
 
   hf_narrow #(WIDE_BITS, OUT_BITS) narrowing (rounded, narrow);
-
-  // Shifts and adds, so that no DSP block goes on a small constant.
-  function automatic logic signed [WIDE_BITS-1:0] times_rows(input logic signed [WIDE_BITS-1:0] x);
-    times_rows = '0;
-    for (int i = 0; i < 16; i++) if (BASELINE_ROWS[i]) times_rows = times_rows + (x <<< i);
-  endfunction
+  hf_times #(WIDE_BITS, BASELINE_ROWS) times_rows (WIDE_BITS'(share), value);
 
   always_ff @(posedge clk) begin
     share_q <= STATE_BITS'(share);
-    value_q <= times_rows(WIDE_BITS'(share));
+    value_q <= value;
     is_feature_q <= {is_feature_q[0], is_feature};
 
     gap_q <= value_q - WIDE_BITS'(old_baseline) - WIDE_BITS'(old_smoothed) + SMOOTHING_HALF;

@@ -17,8 +17,9 @@ module hf_verdict (
     input  logic [ 31:0] score,
     input  logic [ 31:0] error,
     input  logic [ 47:0] positions,
-    input  logic [ 31:0] threshold,
-    input  logic [ 31:0] warning_level,
+    input  logic         above_threshold,
+    input  logic         above_warning,
+    output logic         known,
     output logic         commit,
     output logic         scored,
     output logic         over,
@@ -34,8 +35,7 @@ module hf_verdict (
   wire [2:0] status = is_invalid ? INVALID : unknown ? UNKNOWN : glitch ? SATURATED
                     : calibrating ? CALIBRATING : clipped ? SATURATED : OK;
   wire is_ok = status == OK;
-  wire is_known = !is_invalid && !unknown;
-  wire is_odd = is_known && !glitch && odd_baseline;
+  wire is_odd = known && !glitch && odd_baseline;
 
   logic [2:0] status_q;
   logic ok_q, no_model_q, odd_q, alarm_q, warning_q;
@@ -43,9 +43,10 @@ module hf_verdict (
   // With no model the datapath is in reset, so a row is done as soon as it is taken.
   wire done = no_model ? row_taken && !m_axis_tvalid : score_done;
 
-  assign commit = done && is_known;
+  assign known  = !is_invalid && !unknown;
+  assign commit = done && known;
   assign scored = is_ok || status == SATURATED;
-  assign over   = status == SATURATED || is_odd || (is_ok && score > threshold);
+  assign over   = status == SATURATED || is_odd || (is_ok && above_threshold);
 
   logic over_q;
 
@@ -57,7 +58,7 @@ module hf_verdict (
       odd_q <= is_odd;
       over_q <= over;
       alarm_q <= status == SATURATED || is_odd || (is_ok && debounced);
-      warning_q <= over || (is_ok && score > warning_level);
+      warning_q <= over || (is_ok && above_warning);
     end
     is_new <= done && !rst;
     m_axis_tvalid <= !rst && (done || (m_axis_tvalid && !m_axis_tready));
