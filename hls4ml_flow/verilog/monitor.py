@@ -57,8 +57,11 @@ def cycles_around_engine(fixed: FixedMonitor, shape: Shape, serial: bool = False
     columns, slopes = len(front.regimes.columns), 0 if front.slope is None else front.slope.shape[1]
     header = ceil_div(columns + front.has_state, shape.ways)
     search = len(fixed.threshold) * (2 * columns if serial else 1) + 1 if columns else 0
-    conditioning = 4 + front.mean.shape[1] * (slopes + 3) if serial else 5 + 3 * bool(slopes)
-    conditioning += 4 * bool(front.machines)
+    conditioning = 5 + 3 * bool(slopes) + 4 * bool(front.machines)
+    if serial:  # With the levels and the debounce, which then follow the score.
+        period = max(slopes + 4, 11 * bool(front.machines))
+        conditioning = (front.mean.shape[1] - 1) * (period - 1) + slopes + 7
+        conditioning += 7 * bool(front.machines) + 37
     window = ceil_div(front.gain.shape[1], shape.ways) + 2 if front.window > 1 else 0
     return header + search + conditioning + window + 3 + shape.ways.bit_length()
 
@@ -189,7 +192,12 @@ def write_monitor(
             model,
             replace(engine, nets={"rst": "model_rst"}),
             replace(
-                assembly.back, parameters={**layout.back, "WATCHDOG_CYCLES": "WATCHDOG_CYCLES"}
+                assembly.back,
+                parameters={
+                    **layout.back,
+                    "SERIAL": layout.front["SERIAL"],
+                    "WATCHDOG_CYCLES": "WATCHDOG_CYCLES",
+                },
             ),
             Part("monitor/hf_axil.sv"),
         ],
