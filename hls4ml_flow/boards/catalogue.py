@@ -165,14 +165,17 @@ class Board(Record):
         )
 
     def takes_large_ram(self, memory: Memory) -> bool:
-        blocks = -(-memory.width // 16) * -(-memory.depth // 16384)
-        return memory.single_port and blocks <= self.large_rams
+        return memory.single_port and _large_rams(memory) <= self.large_rams
+
+    def large_rams_for(self, needs: Needs) -> int:
+        return sum(map(_large_rams, filter(self.takes_large_ram, needs.memories)))
 
     def shortfalls(self, needs: Needs) -> list[str]:
         """Such as `12 DSP blocks of 8`, for each resource that is estimated to run out."""
         resources = (
             ("DSP blocks", self.dsps_for(needs), self.dsps),
             ("RAM blocks", self.ram_blocks_for(needs), self.ram_blocks),
+            ("large RAMs", self.large_rams_for(needs), self.large_rams),
             ("LUTs", self.luts_for(needs), self.luts),
         )
         return [f"{used:,} {what} of {has:,}" for what, used, has in resources if used > has]
@@ -202,6 +205,10 @@ def find_board(name: str | Path) -> Board:
 def kept_file(build: Path, name: str) -> Path:
     """Where a build keeps its copy of a board file that was given by its path."""
     return build / "board" / f"{name}.toml"
+
+
+def _large_rams(memory: Memory) -> int:
+    return -(-memory.width // 16) * -(-memory.depth // 16384)
 
 
 def _files() -> dict[str, Path]:
