@@ -33,11 +33,12 @@ def needs_of(layout: Layout, board: Board) -> Needs:
         ring = 2 ** (front["WINDOW"] * front["ROW"] + ways - 1).bit_length()
         memories += [Memory(bits, slots * ring // ways)] * ways
         memories.append(Memory(ring.bit_length() + front["WINDOW"].bit_length(), slots))
-    memories.append(Memory(31, slots))  # Debounce.
+    # Debounce. Yosys keeps that of one or two machines in flip-flops.
+    memories.append(Memory(1, 32 * slots) if front["SERIAL"] and slots > 2 else Memory(31, slots))
     if "BASELINE_ROWS" in front:
-        states = 2 * ways * front["STATE_BITS"], 2 * slots * front["GROUPS"]
-        progress = Memory(front["BASELINE_ROWS"].bit_length() + 3, slots)
-        memories += [Memory(*states, bool(front["SERIAL"])), progress]
+        width, depth = ways * front["STATE_BITS"], 2 * slots * front["GROUPS"]
+        states = Memory(width, 2 * depth, True) if front["SERIAL"] else Memory(2 * width, depth)
+        memories += [states, Memory(front["BASELINE_ROWS"].bit_length() + 3, slots)]
     if board.pins:
         memories.append(Memory(8, frame_bytes(layout)))
     return Needs(multipliers, memories=memories, luts=_luts(front, engine))
@@ -57,12 +58,13 @@ def boards_that_fit(layout: Layout) -> list[str]:
 def _luts(front: dict[str, int], engine: dict[str, int]) -> int:
     """Four-input LUTs with their flip-flops. Fitted to a few designs, so only a guide."""
     bits, sum_bits = engine["VALUE_BITS"], engine["SUM_BITS"]
-    way = 14 * sum_bits + 35 * bits + 22 * front.get("STATE_BITS", 0)
+    way = 14 * sum_bits + 35 * bits + (10 if front["SERIAL"] else 22) * front.get("STATE_BITS", 0)
     way += 25 * bits * (("SEGMENTS" in engine) + engine["HAS_MULTIPLIER"])
     way += 5 * bits * (front["WINDOW"] > 1)
     way += 0 if front["SERIAL"] else 150 * front["SLOPES"]
     array = engine["LANES"] * (2 * sum_bits + engine["TERMS"] * (bits + engine["WEIGHT_BITS"]))
-    return 2850 + 90 * front["COLUMNS"] + engine["WAYS"] * way + array
+    fixed = 2080 if front["SERIAL"] else 2750
+    return fixed + 90 * front["COLUMNS"] + engine["WAYS"] * way + array
 
 
 def _numbers(parameters: Parameters) -> dict[str, int]:

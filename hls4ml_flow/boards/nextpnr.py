@@ -10,6 +10,7 @@ from hls4ml_flow.boards.needs import needs_of
 from hls4ml_flow.boards.project import Project
 from hls4ml_flow.boards.uart_top import TOP, pin_constraints, write_uart_top
 from hls4ml_flow.console import progress
+from hls4ml_flow.sources import render
 from hls4ml_flow.tools import ToolFailure, find_tool, run_yowasp
 from hls4ml_flow.verification.report import Routed
 from hls4ml_flow.verilog.synthesis import SCRIPTS
@@ -18,6 +19,7 @@ COMMAND: tuple[str, ...] = ("sh", "build.sh")
 NETLIST = "netlist.v"
 _SYNTHESISE = ("yosys", "-q", "-l", "yosys.log", "synthesise.ys")
 _REPORT = "nextpnr.json"
+_COMPARISONS = "comparisons.v"
 
 
 def write(folder: Path, project: Project) -> None:
@@ -28,6 +30,8 @@ def write(folder: Path, project: Project) -> None:
     steps += ["write_json netlist.json", f"write_verilog -noattr {NETLIST}"]
     (folder / _SYNTHESISE[-1]).write_text("\n".join(steps) + "\n")
     (folder / _constraints(project)).write_text(pin_constraints(project.board))
+    if project.board.family == "ice40":
+        (folder / _COMPARISONS).write_text(render(f"{_COMPARISONS}.j2"))
     commands = map(shlex.join, (_SYNTHESISE, _route(project), _pack(project)))
     lines = ["#!/bin/sh", "# What `hls4ml-flow bitstream` runs, for tools of your own on PATH."]
     lines += ['cd "$(dirname "$0")" || exit', "set -e", *commands]
@@ -70,22 +74,26 @@ def implement(project: Project) -> Routed:
 def _synthesis(project: Project) -> list[str]:
     """Yosys's own script for the family, with steps put in before the labels where it wastes."""
     board, needs = project.board, needs_of(project.design.record.layout, project.board)
-    extra = {}
+    extra: dict[str, list[str]] = {"coarse": [], "map_ram": []}
+    if board.family == "ice40":
+        extra["coarse"] += [f"opt_expr; opt_clean; wreduce; techmap -map {_COMPARISONS}"]
+        # It makes small memories of flip-flops, and cells run out before RAM blocks do.
+        extra["map_ram"] += ['setattr -set ram_style "block" a:no_rw_check r:SIZE>2 %i r:WIDTH>1 %i']
     if (soft := board.soft_bits_for(needs)) > 1:
         # It spends four of an iCE40's eight DSP blocks on one 18-bit square.
         sizes = ["A_MAXWIDTH=16", "B_MAXWIDTH=16", "Y_MINWIDTH=11", "NAME=$__MUL16X16"]
         sizes += [f"{port}_MINWIDTH={soft + 1}" for port in "AB"]
-        extra["coarse"] = [
+        extra["coarse"] += [
             "opt -nodffe -nosdff; wreduce; opt_clean; wreduce t:$mul",
             "techmap -map +/mul2dsp.v -map +/ice40/dsp_map.v -D DSP_" + " -D DSP_".join(sizes),
             "chtype -set $mul t:$__soft_mul; alumacc t:$mul",
         ]
     if any(map(board.takes_large_ram, needs.memories)):
         # It would rather use many small RAM blocks than a large one that is mostly empty.
-        extra["map_ram"] = ['setattr -set ram_style "huge" a:single_port']
+        extra["map_ram"] += ['setattr -set ram_style "huge" a:single_port']
     return [
         step
-        for start, end in pairwise(["", *extra, ""])
+        for start, end in pairwise(["", *filter(extra.get, extra), ""])
         for step in (f"{SCRIPTS[board.family]} -top {TOP} -run {start}:{end}", *extra.get(end, ()))
     ]
 
