@@ -10,12 +10,13 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
 from hls4ml_flow.errors import FlowError
 
-_STATE = ".hls4ml-flow"
+STATE = ".hls4ml-flow"
 _OWNED = "files.json"
 
 
@@ -25,7 +26,7 @@ def replacing(folder: Path, kind: str) -> Iterator[Path]:
     if folder.exists() and not folder.is_dir():
         raise FlowError(f"{folder} is a file. Give --out a folder.")
     is_new = not folder.exists()
-    state = folder / _STATE / kind
+    state = folder / STATE / kind
     _make_folder(state)
     staging = state / "staging"
     with FileLock(state / "lock"):
@@ -48,10 +49,50 @@ def replacing(folder: Path, kind: str) -> Iterator[Path]:
 
 def settle(folder: Path, kind: str) -> None:
     """Finish a replacement that was committed but interrupted. Call this before reading."""
-    state = folder / _STATE / kind
+    state = folder / STATE / kind
     if (state / "committed").exists():
         with FileLock(state / "lock"):
             _install(folder, state)
+
+
+class Amendment(NamedTuple):
+    """Adds files to an output, so that its next replacement removes them with the rest."""
+
+    folder: Path
+    state: Path
+
+    def put(self, name: str, start: str, content: str | Path | None) -> None:
+        """Write text, copy a file, or with None remove it. Only a file that begins with `start`
+        gives way: the listing cannot tell, as copies of a folder often leave it behind.
+        """
+        path = self.folder / name
+        if os.path.lexists(path) and not _starts_with(path, start):
+            if content is None:
+                return
+            raise FlowError(f"{path} is in the way, and hls4ml-flow did not write it. Move it.")
+        owned = set(_owned(self.state))
+        wanted = owned - {name} if content is None else owned | {name}
+        if content is None:
+            path.unlink(missing_ok=True)
+        if wanted != owned:
+            with replacing_file(self.state / _OWNED) as listing:
+                listing.write_text(json.dumps(sorted(wanted), indent=1))
+        if content is not None:
+            with replacing_file(path) as partial:
+                if isinstance(content, Path):
+                    shutil.copyfile(content, partial)
+                else:
+                    partial.write_text(content, encoding="utf-8", errors="replace")
+
+
+@contextmanager
+def amending(folder: Path, kind: str) -> Iterator[Amendment]:
+    """No replacement runs during the block."""
+    state = folder / STATE / kind
+    _make_folder(state)
+    with FileLock(state / "lock"):
+        _install(folder, state)
+        yield Amendment(folder, state)
 
 
 @contextmanager
@@ -77,6 +118,13 @@ def _make_folder(folder: Path) -> None:
         raise FlowError(
             f"Cannot make the folder {folder} ({error.strerror}). Choose another --out."
         ) from error
+
+
+def _starts_with(path: Path, start: str) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return start.encode().startswith(file.read(len(start)))  # It may have been cut short.
 
 
 def _file_names(folder: Path) -> list[str]:

@@ -22,6 +22,7 @@ from platformdirs import user_cache_path
 
 from hls4ml_flow.console import say
 from hls4ml_flow.errors import FlowError
+from hls4ml_flow.folders import replacing_file
 
 _KEPT_PROGRAMS = 100
 
@@ -162,12 +163,14 @@ def compiled(identity: Iterable[str | bytes], compile_in: Callable[[Path], Path]
     program = folder / f"{digest.hexdigest()[:32]}.exe"
     with FileLock(program.with_suffix(".lock")):
         if not program.exists():
-            with tempfile.TemporaryDirectory(prefix="hls4ml-flow-") as scratch:
-                shutil.copy(compile_in(Path(scratch)), program.with_suffix(".partial"))
-            program.with_suffix(".partial").replace(program)
+            with (
+                tempfile.TemporaryDirectory(prefix="hls4ml-flow-") as scratch,
+                replacing_file(program) as partial,
+            ):
+                shutil.copy(compile_in(Path(scratch)), partial)
         program.touch()
     with FileLock(folder / "pruning.lock"):
-        for old in sorted(folder.glob("*.exe"), key=os.path.getmtime)[:-_KEPT_PROGRAMS]:
+        for old in sorted(folder.glob("[!.]*.exe"), key=os.path.getmtime)[:-_KEPT_PROGRAMS]:
             old.unlink()
             old.with_suffix(".lock").unlink(missing_ok=True)
     return program

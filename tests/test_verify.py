@@ -54,6 +54,7 @@ def test_a_corrupt_weight_fails(small_build, cli):
     assert "Condition 'mode=fast': the RTL differs from the integer reference" in output
     assert "Edited since the build: rtl/health_monitor_tile.mem" in output
     assert {"mode=fast", "mode=slow"} <= junit_failures(small_build)
+    assert "The RTL first differs on row " in output and ", in layer 'dense1'" in output
 
 
 def test_a_corrupt_rounding_step_fails(small_build, cli):
@@ -61,6 +62,7 @@ def test_a_corrupt_rounding_step_fails(small_build, cli):
     replace_text(source, "{1'b0, product[SHIFT-1]}", "2'b00")
     status, output = cli("verify", small_build)
     assert status == 1 and "the RTL differs from the integer reference" in output
+    assert ", in the front end" in output
 
 
 def test_a_corrupt_hls_project_fails(small_build, cli):
@@ -97,6 +99,7 @@ def test_hardware_that_hangs_fails(small_build, cli):
     replace_text(small_build / "rtl" / "hf_score.sv", "{ended_q, ending}", "{1'b0, ending}")
     status, output = cli("verify", small_build)
     assert status == 1 and "stopped answering" in output
+    assert "row 1, in the score and alarm, after the network: result is none" in output
 
 
 def test_zeroing_a_unit_that_only_faults_activate_fails(small, tmp_path, cli, monkeypatch):

@@ -54,6 +54,30 @@ class Routed(Record):
     rtl_digest: str
 
 
+class Mismatch(Record):
+    """The first row on which the RTL differs from the integer reference."""
+
+    row: int
+    """From 1, among the user's rows or else among the synthetic faults."""
+    synthetic: bool
+    stage: str
+    layer: str | None
+    """None outside the network."""
+    differences: dict[str, tuple[str, str]]
+    """The RTL's and the reference's value of each field that differs."""
+    waveform: str
+    """Within the build folder."""
+
+    @property
+    def sentence(self) -> str:
+        name, (ours, theirs) = next(iter(self.differences.items()), ("result", ("?", "?")))
+        return (
+            f"The RTL first differs on {'synthetic fault' if self.synthetic else 'row'} "
+            f"{self.row:,}, in {self.stage}: {name} is {ours}, not {theirs}. "
+            f"{self.waveform} ends with that row."
+        )
+
+
 class Report(Document):
     FORMAT: ClassVar[int] = 1
 
@@ -70,6 +94,12 @@ class Report(Document):
     checks: dict[str, str | None]
     """The checks that belong to no condition, each with its failure or null."""
     edited_files: tuple[str, ...] = ()
+    stale: tuple[str, ...] = ()
+    """A sentence for each thing that is out of date, but leaves the verdict true."""
+    mismatch: Mismatch | None = None
+    rtl_digest: str | None = None
+    data_fingerprint: str | None = None
+    """These two are of the RTL and the rows that were verified."""
     tools: dict[str, str]
     boards: dict[str, Routed] = Field(default_factory=dict)
     """Those that this RTL was routed for, the latest last."""
@@ -92,7 +122,10 @@ class Report(Document):
     def with_boards(
         self, folder: Path, changes: Mapping[str, Routed | None] | None = None
     ) -> "Report":
-        """With what the folder's report holds for its present RTL. None removes a board."""
+        """With what the folder's report holds for its present RTL. None removes a board.
+
+        A verdict on other RTL than the present one is withdrawn.
+        """
         try:
             earlier = Report.load(folder / REPORT_FILE).boards
         except FlowError:
@@ -103,7 +136,13 @@ class Report(Document):
         }
         boards = kept | {name: routed for name, routed in changes.items() if routed}
         fmax = [*boards.values()][-1].fmax_mhz if boards else None
-        return self.replace(boards=boards, hardware=self.hardware.replace(fmax_mhz=fmax))
+        report = self.replace(boards=boards, hardware=self.hardware.replace(fmax_mhz=fmax))
+        if self.rtl_digest in (None, digest) or not self.passed:
+            return report
+        failure = "rtl/ has changed since it was verified. Run `hls4ml-flow verify`."
+        return report.replace(
+            passed=False, failures=[failure], checks=self.checks | {"verified": failure}
+        )
 
     def write(self, folder: Path) -> None:
         with folders.replacing_file(folder / JUNIT_FILE) as path:
@@ -160,7 +199,8 @@ class Report(Document):
             )
         if self.edited_files:
             lines.append(f"Edited since the build: {', '.join(self.edited_files)}.")
-        lines += [*self.failures, "PASSED" if self.passed else "FAILED"]
+        lines += [*self.stale, *self.failures, *([self.mismatch.sentence] if self.mismatch else [])]
+        lines.append("PASSED" if self.passed else "FAILED")
         out.print("\n".join(lines), soft_wrap=True)
 
 
