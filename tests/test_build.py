@@ -14,7 +14,8 @@ from hls4ml_flow.commands import build as build_command
 
 
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != "lock")
+    local = ("lock", "inputs.json")
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name not in local)
     return {path.relative_to(folder): path.read_bytes() for path in files}
 
 

@@ -5,13 +5,14 @@ from pathlib import Path
 from hls4ml_flow.boards.project import Project
 from hls4ml_flow.boards.toolchains import how_to_run, toolchain, write_project
 from hls4ml_flow.console import say
+from hls4ml_flow.report.publish import refresh
 from hls4ml_flow.verification.report import REPORT_FILE, Report, Routed
 
 
 def bitstream(
     folder: str | Path, *, board: str | Path | None = None, clock: float | None = None
 ) -> Routed | None:
-    """Write the board's project, run it, and add the result to `report.json`.
+    """Write the board's project, run it, and add the result to the report.
 
     Returns None if the board needs Vivado and there is none; the project is then ready to run.
     """
@@ -24,10 +25,10 @@ def bitstream(
         say(how_to_run(project))
         return None
     # If this run is cut short, an earlier result must not stand for it.
-    Report.load(build / REPORT_FILE).with_boards(build, {name: None}).write(build)
+    refresh(project.design, Report.load(build / REPORT_FILE).with_boards(build, {name: None}))
     routed = toolchain(project).implement(project)
     report = Report.load(build / REPORT_FILE).with_boards(build, {name: routed})
-    report.write(build)
+    refresh(project.design, report)
 
     for cell, (used, available) in routed.utilisation.items():
         say(f"{cell:16}{used:8,}" + (f" of {available:,}" if available else ""))

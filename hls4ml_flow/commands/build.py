@@ -26,8 +26,8 @@ from hls4ml_flow.importers.scaler import Scaler
 from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.monitor.readings import MAX_DEBOUNCE, Debounce
 from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS, quantize_monitor
+from hls4ml_flow.report.publish import describe_build
 from hls4ml_flow.verification import design
-from hls4ml_flow.verification.report import Report
 from hls4ml_flow.verilog.budget import allowed_cycles
 from hls4ml_flow.verilog.interface import write_interface
 from hls4ml_flow.verilog.lowering import lower
@@ -212,7 +212,8 @@ def build(
         write_ip(staging / "ip", design.Design(staging, record))
         record.save(staging / design.DESIGN_FILE)
         save_dataset(dataset, staging / design.DATA_FILE)
-        Report.unverified(record).write(staging)
+        inputs = {"model": model, "decoder": decoder, "scaler": scaler, "data": data}
+        describe_build(design.Design(staging, record), Path(out), inputs)
     say(
         f"Values take {precision.value_bits} bits and weights {precision.weight_bits}. "
         f"{hardware.macs:,} multiplications on {hardware.multipliers} multipliers take "

@@ -19,6 +19,8 @@ from hls4ml_flow.monitor.regimes import BETWEEN, UNKNOWN
 from hls4ml_flow.quantize.blame import layer_errors, worst_layer
 from hls4ml_flow.quantize.gate import Accuracy, accuracy
 from hls4ml_flow.records import Bools
+from hls4ml_flow.report.charts import Run
+from hls4ml_flow.report.publish import conclude, withdraw
 from hls4ml_flow.tools import find_tool
 from hls4ml_flow.verification.design import Design, open_build
 from hls4ml_flow.verification.fault_rows import fault_rows, scored_rows
@@ -36,7 +38,7 @@ class _Outcome(NamedTuple):
 
 
 def verify(folder: str | Path, data: Source | None = None) -> Report:
-    """Write `report.json` and `junit.xml` into the build folder, and return the report.
+    """Write `report.html`, `report.json` and `junit.xml` into the folder, and return the report.
 
     Without `data`, the rows are those that the design was built from.
     """
@@ -46,8 +48,7 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
     dataset = (
         design.rows() if data is None else read_dataset(data, design.roles.replace(label=None))
     )
-    # If this run is cut short, an earlier verdict must not stand for it.
-    Report.unverified(record).with_boards(design.folder).write(design.folder)
+    unverified = withdraw(design)
     verilator = find_tool("verilator")
     with ThreadPoolExecutor() as pool:
         compiling = [
@@ -75,21 +76,21 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
         name: max(getattr(outcome.rtl, name) for outcome in (real, faulty))
         for name in ("latency_cycles", "interval_cycles")
     }
-    report = Report.unverified(record).replace(
-        passed=not failures,
+    report = unverified.replace(
         failures=failures,
         hardware=record.hardware.replace(**timing),
         conditions=tuple(conditions),
         invalid_rows=int((exact.status == Status.INVALID).sum()),
         unknown_condition_rows=int((exact.status == Status.UNKNOWN_CONDITION).sum()),
         checks=checks,
-        edited_files=tuple(design.edited_files()),
         tools={"verilator": verilator.version}
         | {name: version(name) for name in ("hls4ml-flow", "hls4ml", "cocotb")},
     )
-    report = report.with_boards(design.folder)
-    report.write(design.folder)
-    return report
+    runs = [
+        (Run(rows, outcome.exact, outcome.rtl.readings), outcome.rtl_differs)
+        for rows, outcome in ((dataset, real), (faults, faulty))
+    ]
+    return conclude(design, report, *runs)
 
 
 def _searched(design: Design, dataset: Dataset) -> Bools:
