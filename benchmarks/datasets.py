@@ -45,7 +45,7 @@ class Benchmark:
 
 def fd002(split: int) -> Benchmark:
     """C-MAPSS FD002: simulated turbofans. An early fault has 60 to 100 cycles left."""
-    table = _table(_data("cmapss/train_FD002.txt.gz"), None, 0)
+    table = _table(data_file("cmapss/train_FD002.txt.gz"), None, 0)
     engine, cycle = table[:, :2].T.astype(np.int64)
     left = np.bincount(engine)[engine] - cycle
     rows = Dataset(
@@ -60,7 +60,7 @@ def fd002(split: int) -> Benchmark:
 
 def pronostia(split: int) -> Benchmark:
     """Real bearings run to failure. The first 40% of life is healthy, the last 30 rows faulty."""
-    with np.load(_data("pronostia/bands32.npz")) as archive:
+    with np.load(data_file("pronostia/bands32.npz")) as archive:
         lives = {name: archive[name].astype(np.float64) for name in sorted(archive)}
     lengths = np.array([len(life) for life in lives.values()])
     bearing = np.repeat(np.arange(len(lives)), lengths)
@@ -82,25 +82,20 @@ def pronostia(split: int) -> Benchmark:
 
 def uci_fan(split: int) -> Benchmark:
     """A real fan at 17 speeds. Weight layout 3 is healthy and layout 1 faulty."""
-    table = _table(_data("uci_fan/accelerometer.csv"), ",", 1)
-    recordings: Recordings = {}
-    for layout in (3, 1):
-        for speed in np.unique(table[:, 1]):
-            samples = table[(table[:, 0] == layout) & (table[:, 1] == speed), 2:]
-            recordings[float(speed), layout == 1] = sliding_window_view(samples, 64, axis=0)[::16]
-    return _by_time(recordings)
+    recordings = uci_fan_recordings().items()
+    return _by_time({key: sliding_window_view(rows, 64, axis=0)[::16] for key, rows in recordings})
 
 
 def ceiling_fan(split: int) -> Benchmark:
     """A real fan at three speeds, with and without a coin on a blade."""
-    return _by_time(_ceiling_fan_recordings(_data("ceiling_fan/recordings.tar.xz")))
+    return _by_time(ceiling_fan_recordings())
 
 
 LOADERS = {"FD002": fd002, "UCI fan": uci_fan, "Ceiling fan": ceiling_fan, "PRONOSTIA": pronostia}
 """Each takes a split. The fans are always cut by time, so their splits differ only in the seed."""
 
 
-def _data(name: str) -> Path:
+def data_file(name: str) -> Path:
     path = Path(os.environ.get(VARIABLE, "")) / "data" / name
     if VARIABLE not in os.environ or not path.is_file():
         raise FlowError(
@@ -114,9 +109,19 @@ def _table(path: Path, delimiter: str | None, header_rows: int) -> Floats:
     return np.loadtxt(path, delimiter=delimiter, skiprows=header_rows)
 
 
+def uci_fan_recordings() -> Recordings:
+    """Each of shape (samples, axes)."""
+    table = _table(data_file("uci_fan/accelerometer.csv"), ",", 1)
+    return {
+        (float(speed), layout == 1): table[(table[:, 0] == layout) & (table[:, 1] == speed), 2:]
+        for layout in (3, 1)
+        for speed in np.unique(table[:, 1])
+    }
+
+
 @cache
-def _ceiling_fan_recordings(path: Path) -> Recordings:
-    with tarfile.open(path) as archive:
+def ceiling_fan_recordings() -> Recordings:
+    with tarfile.open(data_file("ceiling_fan/recordings.tar.xz")) as archive:
         files = {m.name: file.read() for m in archive if (file := archive.extractfile(m))}
     return {
         (speed, bool(coins)): np.array(
@@ -135,14 +140,17 @@ def _by_machine(machine: Ints, split: int) -> Ints:
     return np.digitize((machine + split) % 5, [3, 4])
 
 
+def part_by_time(length: int) -> Ints:
+    """A recording is cut 50/20/30."""
+    return np.digitize(np.arange(length) / length, [0.5, 0.7])
+
+
 def _by_time(recordings: Recordings) -> Benchmark:
-    """Each recording is cut 50/20/30."""
     lengths = [len(windows) for windows in recordings.values()]
     speed, faulty = (np.repeat(values, lengths) for values in zip(*recordings, strict=True))
     features = np.concatenate([_log_bands(windows) for windows in recordings.values()])
-    elapsed = np.concatenate([np.arange(length) / length for length in lengths])
     rows = Dataset(_BAND_NAMES, features, {"speed": speed}, None, faulty)
-    return Benchmark(rows, np.digitize(elapsed, [0.5, 0.7]), faulty)
+    return Benchmark(rows, np.concatenate([*map(part_by_time, lengths)]), faulty)
 
 
 def _log_bands(windows: Floats) -> Floats:

@@ -68,7 +68,7 @@ class Harness:
 
     @classmethod
     async def start(cls, dut: Any, seed: int) -> Self:
-        dut.replay.value = dut.aresetn.value = 0
+        dut.replay.value = dut.aresetn.value = dut.waiting.value = 0
         dut.hurry.value = 1
         await Timer(1, "ns")
         Clock(dut.aclk, _PERIOD_NS, "ns", impl="gpi").start()

@@ -6,14 +6,14 @@
 //
 // Each edge of cocotb's clock costs far more than the design does. So the bench adds cycles of its
 // own between those edges, in zero time: always in a replay, and with hurry high while the design
-// is busy and nothing can be transferred. A waveform cannot show those cycles, so +unseen_rows
+// is busy, or cocotb is only waiting for a result. A waveform cannot show those cycles, so +unseen_rows
 // stops them once that many rows have gone in.
 module hf_bench #(
     parameter int INPUT_BITS  = 32,
     parameter int OUTPUT_BITS = 128
 );
   /* verilator public_flat_rw_on */
-  logic aclk, aresetn, replay, hurry, done, hung, unstable;
+  logic aclk, aresetn, replay, hurry, waiting, done, hung, unstable;
   logic [INPUT_BITS-1:0] s_axis_tdata;
   logic [INPUT_BITS/8-1:0] s_axis_tkeep;
   logic s_axis_tuser, s_axis_tlast, s_axis_tvalid, s_axis_tready;
@@ -42,7 +42,7 @@ module hf_bench #(
   logic extra_edge = 1'b0;
   wire clk = aclk || extra_edge;
   wire bus_is_idle = !(s_axil_awvalid || s_axil_wvalid || s_axil_bvalid || s_axil_arvalid || s_axil_rvalid);
-  wire is_busy = !s_axis_tready && !m_axis_tvalid && bus_is_idle;
+  wire is_busy = (!s_axis_tready || waiting) && !m_axis_tvalid && bus_is_idle;
   // Stopping now and then keeps within Verilator's limit on iterations.
   wire wants_speed = replay ? rows_in < unseen_rows : hurry && is_busy;
   wire may_add = aresetn && !done && cycle[19:0] != 0 && wants_speed;

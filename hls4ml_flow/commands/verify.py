@@ -29,6 +29,8 @@ from hls4ml_flow.verification.sample_checks import check_samples, sample_faults
 from hls4ml_flow.verification.simulate import RtlRun, run_csim, run_rtl, simulator_for
 from hls4ml_flow.verification.simulate_samples import sample_simulator
 
+_FAULTS, _SAMPLE_FAULTS = "synthetic faults", "faults added to the samples"
+
 
 class _Outcome(NamedTuple):
     inputs: Inputs
@@ -66,10 +68,9 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
             compiling = [pool.submit(sample_simulator(design).compile)]
         real = _simulate(design, dataset, exact)
         faulty = _simulate(design, faults, design.monitor.read(faults))
-        others: dict[str, _Outcome] = {}
-        samples = None
+        added, samples = {_FAULTS: faulty}, None
         if record.hardware.samples and len(shaken := sample_faults(design, dataset, exact)):
-            others["faults in the samples"] = _simulate(design, shaken, design.monitor.read(shaken))
+            added[_SAMPLE_FAULTS] = _simulate(design, shaken, design.monitor.read(shaken))
             compiling[0].result()
             samples = check_samples(design, dataset, shaken)
         with progress("Testing the interfaces"):
@@ -77,8 +78,8 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
 
     searched = _searched(design, dataset)
     regimes = range(len(design.monitor.threshold))
-    conditions = [_condition(design, regime, real, searched, faulty, others) for regime in regimes]
-    checks["unscored_rows"] = _unscored_failure([real, *others.values()])
+    conditions = [_condition(design, regime, real, searched, added) for regime in regimes]
+    checks["unscored_rows"] = _unscored_failure([real, *added.values()])
     checks |= samples.failures if samples else {}
     failures = [f"Condition {c.name!r}: {failure}." for c in conditions for failure in c.failures]
     failures += [f"Check {name}: {failure}." for name, failure in checks.items() if failure]
@@ -132,12 +133,12 @@ def _condition(
     regime: int,
     real: _Outcome,
     searched: Bools,
-    faulty: _Outcome,
-    others: dict[str, _Outcome],
+    added: dict[str, _Outcome],
 ) -> ConditionReport:
     monitor, tolerance = design.monitor, design.record.tolerance
     name = monitor.front.regimes.names[regime]
-    rows, fault = real.exact.regime == regime, faulty.exact.regime == regime
+    rows, faulty = real.exact.regime == regime, added[_FAULTS]
+    fault = faulty.exact.regime == regime
 
     def measure(outcome: _Outcome, chosen: Bools) -> Accuracy:
         found = outcome.rtl.readings.take(chosen)
@@ -146,15 +147,16 @@ def _condition(
     groups = {
         "held-out rows": measure(real, rows & ~searched),
         "searched rows": measure(real, rows & searched),
-        "synthetic faults": measure(faulty, fault),
+        **{what: measure(faults, faults.exact.regime == regime) for what, faults in added.items()},
     }
-    groups |= {what: measure(other, other.exact.regime == regime) for what, other in others.items()}
     failures = []
     mismatches = []
-    for what, in_rows, in_faults in (
-        ("the RTL", real.rtl_differs & rows, faulty.rtl_differs & fault),
-        ("the C simulation", real.hls_differs & rows, faulty.hls_differs & fault),
-    ):
+    for what, field in (("the RTL", "rtl_differs"), ("the C simulation", "hls_differs")):
+        in_rows, *others = (
+            getattr(outcome, field) & (outcome.exact.regime == regime)
+            for outcome in (real, *added.values())
+        )
+        in_faults = np.concatenate(others)
         mismatches.append(int(in_rows.sum() + in_faults.sum()))
         if mismatches[-1]:
             first = f", first on row {in_rows.argmax() + 1}" if in_rows.any() else ""
@@ -182,8 +184,8 @@ def _condition(
         rows=int(rows.sum()),
         held_out=groups["held-out rows"],
         searched=groups["searched rows"],
-        faults=groups["synthetic faults"],
-        sample_faults=groups.get("faults in the samples"),
+        faults=groups[_FAULTS],
+        sample_faults=groups.get(_SAMPLE_FAULTS),
         rtl_mismatches=mismatches[0],
         hls_mismatches=mismatches[1],
         float_alarms=int(real.exact.alarm[rows].sum()),

@@ -56,9 +56,10 @@ def quantize_with_spectrum(
     front = quantize_front(
         monitor.front, network.bits, network.fractions[INPUT], deployed, width.fixed
     )
+    seen = dataset.overlapping(np.isin(np.arange(len(dataset)), width.searched_rows))
     return found._replace(
         fixed=found.fixed.replace(front=front),
-        searched_rows=np.union1d(found.searched_rows, width.searched_rows),
+        searched_rows=np.union1d(found.searched_rows, np.flatnonzero(seen)),
     )
 
 

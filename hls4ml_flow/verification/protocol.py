@@ -36,26 +36,32 @@ def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
     header_words = words.conditions.shape[1] + bool(hardware.machine_slots)
     ways = hardware.engine.ways
     case = {
+        **shared_case(design, words),
         "rows": row_frames(design, words).view(np.uint32).tolist(),
-        "results": frames.results(
-            design.fixed.read_words(words), design.fixed.network.score_lsb
-        ).tolist(),
         "ways": ways,
         "first_feature": ceil_div(header_words, ways) * ways,
         "features": words.features.shape[1],
         "columns": words.conditions.shape[1],
-        "slots": hardware.machine_slots,
         "has_baselines": bool(machines),
         "odd_baseline": int(machines.baseline_limit[0]) + 1 if machines else 0,
         "window": window,
-        "latency": hardware.estimated_latency_cycles,
         "design_id": record.design_id,
         "hardware_id": record.layout.hardware_id,
         "self_test_cycles": design.fixed.network.bits * hardware.estimated_latency_cycles,
-        "thresholds": design.fixed.threshold.tolist(),
         "watchdog_cycles": record.watchdog_cycles,
+    }
+    return simulator_for(design).run_tests("protocol", {"case.json": json.dumps(case)})
+
+
+def shared_case(design: Design, words: Words) -> dict[str, object]:
+    """What `testbench.harness` needs, with the results that these rows must give."""
+    fixed, hardware = design.fixed, design.record.hardware
+    return {
+        "results": frames.results(fixed.read_words(words), fixed.network.score_lsb).tolist(),
+        "slots": hardware.machine_slots,
+        "latency": hardware.estimated_latency_cycles,
+        "thresholds": fixed.threshold.tolist(),
         "fields": {
             f"{f.register}.{f.name}": [f.address, f.low, f.width] for f in register_fields()
         },
     }
-    return simulator_for(design).run_tests("protocol", {"case.json": json.dumps(case)})

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hls4ml_flow.console import progress
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.recordings import Excerpts, Recording
 from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.quantize.waveform_faults import waveform_faults
 from hls4ml_flow.verification.design import Design, SampleHardware
 from hls4ml_flow.verification.fault_rows import scored_rows
-from hls4ml_flow.verification.simulate_samples import run_paced, run_samples
+from hls4ml_flow.verification.simulate_samples import run_paced, run_port_tests, run_samples
 
 _VERIFY_STREAM = 3
 _FAULTS, _FEWEST_FAULTS = 400, 40
@@ -40,7 +41,8 @@ def sample_faults(design: Design, dataset: Dataset, exact: Readings) -> Dataset:
 def check_samples(design: Design, dataset: Dataset, faults: Dataset) -> SampleChecks:
     hardware = design.record.hardware.samples
     assert hardware
-    failures: dict[str, str | None] = {}
+    with progress("Testing the sample port"):
+        failures = run_port_tests(design, _continuous(design, dataset, 2))
     simulated = 0
     for name, every in (("recorded_samples", dataset), ("faulty_samples", faults)):
         rows = _affordable(design, every)

@@ -1,5 +1,6 @@
 """Raw samples through the whole of a build's RTL."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from hls4ml_flow.monitor.readings import Readings
 from hls4ml_flow.monitor.regimes import UNKNOWN
 from hls4ml_flow.quantize.front import Words
 from hls4ml_flow.verification.design import Design
+from hls4ml_flow.verification.protocol import shared_case
 from hls4ml_flow.verification.simulate import RtlRun, replay_parts, simulator_for
 from hls4ml_flow.verilog import frames
 from hls4ml_flow.verilog.sample_beats import window_beats
@@ -54,6 +56,17 @@ def run_paced(design: Design, dataset: Dataset, words: Words, pace: int) -> tupl
     sending = pace * (np.array([len(packet) for packet in packets]) - 1)
     latency = replay.latency - sending[: len(replay.latency)]
     return frames.readings(results, design.fixed.network.score_lsb), int(latency.max(initial=0))
+
+
+def run_port_tests(design: Design, dataset: Dataset) -> dict[str, str | None]:
+    words = design.fixed.front.encode(dataset)
+    case = shared_case(design, words) | {
+        "rows": [
+            beats.view(np.uint32).ravel().tolist() for beats in _beats(design, dataset, words)
+        ],
+        "ways": design.record.hardware.input_beat_bits // 32,
+    }
+    return sample_simulator(design).run_tests("samples", {"case.json": json.dumps(case)})
 
 
 def _beats(design: Design, dataset: Dataset, words: Words) -> Iterator[NDArray[np.int32]]:
