@@ -45,7 +45,7 @@ def ceiling_fan() -> Raw:
 def bearing() -> Raw:
     """PRONOSTIA's Bearing2_7 and, as a second condition, the same 60 dB quieter.
 
-    The first 40% of its life is healthy. Full scale is 64 g, above its loudest sample.
+    The first 40% of its life is healthy.
     """
     with tarfile.open(data_file("pronostia/Bearing2_7.tar.xz")) as archive:
         texts = {m.name: file.read() for m in archive if (file := archive.extractfile(m))}
@@ -61,7 +61,7 @@ def bearing() -> Raw:
         for level, gain in (("loud", 1.0), ("quiet", _QUIETER))
         for age, file in enumerate(files)
     ]
-    options = {"bands": 16, "statistics": True, "envelope": (3200, 9600), "full_scale": 64}
+    options = {"bands": 16, "statistics": True, "envelope": (3200, 9600)}
     return _raw(pieces, "xy", "level", sample_rate=25_600, window=1024, **options)
 
 
