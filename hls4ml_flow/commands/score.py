@@ -1,7 +1,10 @@
 """Score rows with a build's float model, integer reference, C simulation or RTL."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import reduce
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +13,16 @@ from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.names import FILE, START
 from hls4ml_flow.data.paths import expanded
-from hls4ml_flow.data.scores import refuse_overwriting, write_table
-from hls4ml_flow.data.table import Source, read_dataset
+from hls4ml_flow.data.scores import refuse_overwriting, write_chunks
+from hls4ml_flow.data.table import Source, read_chunks
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.monitor.history import baseline_history
+from hls4ml_flow.monitor.history import History
+from hls4ml_flow.monitor.machines import MachineState
 from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.verification.design import Design, open_build
 
 Engine = Literal["float", "fixed", "hls", "rtl"]
+_Scored = tuple[Dataset, Readings]
 
 
 def score(
@@ -32,20 +37,109 @@ def score(
 
     A machine that the build has seen keeps its baseline, unless `relearn` is set.
     """
-    design = open_build(expanded(folder))
-    if out is not None:
-        refuse_overwriting(expanded(out), "scores", "score,threshold,alarm,")
-    dataset = read_dataset(data, design.roles.replace(label=None))
+    design, path = open_build(expanded(folder)), None if out is None else _checked(out)
+    chunks = [_columns(design, using, *scored) for scored in _scored(design, data, using, relearn)]
+    if path is not None:
+        write_chunks(chunks, path)
+    return {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in [*chunks[0]]}
+
+
+def write_scores(
+    folder: str | Path,
+    data: Source,
+    *,
+    using: Engine = "fixed",
+    relearn: bool = False,
+    out: str | Path,
+) -> Counter[str]:
+    """As `score`, in memory that does not grow with the rows, for the float and fixed engines.
+
+    Counts the rows that are `healthy`, that `alarm`, and the `other` ones.
+    """
+    design, path = open_build(expanded(folder)), _checked(out)
+    counts: Counter[str] = Counter()
+
+    def chunks() -> Iterator[dict[str, Any]]:
+        for rows, found in _scored(design, data, using, relearn):
+            alarms, healthy = found.alarm.sum(), ((found.status == Status.OK) & ~found.alarm).sum()
+            counts.update(healthy=int(healthy), alarm=int(alarms))
+            counts.update(other=int(len(rows) - healthy - alarms))
+            yield _columns(design, using, rows, found)
+
+    write_chunks(chunks(), path)
+    return counts
+
+
+def _checked(out: str | Path) -> Path:
+    refuse_overwriting(path := expanded(out), "scores", "score,threshold,alarm,")
+    return path
+
+
+def _scored(design: Design, data: Source, using: Engine, relearn: bool) -> Iterator[_Scored]:
+    if using not in get_args(Engine):
+        raise FlowError(f"Cannot score with {using!r}. Choose float, fixed, hls or rtl.")
     front = design.monitor.front
-    earlier = _history(design, dataset, relearn) if front.machines else dataset.take(slice(0))
-    found = _read(design, earlier.followed_by(dataset) if len(earlier) else dataset, using)
-    found = found.take(slice(len(earlier), None))
+
+    def chunks() -> Iterator[Dataset]:
+        named_states = [column.name for column in front.regimes.columns if column.states]
+        return read_chunks(data, design.roles.replace(label=None), named_states)
+
+    history = History(front, None if relearn else design.rows(), chunks) if front.machines else None
+    if using in ("float", "fixed"):
+        with progress("Scoring"):
+            yield from _streamed(design, using, chunks(), history)
+    else:
+        rows = reduce(Dataset.followed_by, chunks())
+        earlier = history.ahead_of(rows) if history else []
+        found = _simulated(design, reduce(Dataset.followed_by, [*earlier, rows]), using)
+        yield rows, found.take(slice(sum(map(len, earlier)), None))
+    if history and history.known:
+        say(f"Machines that keep their baseline from the build: {len(history.known):,}.")
+    if history and history.new:
+        say(
+            f"Machines that learn a baseline from their first rows here: {len(history.new):,}. "
+            "Those rows must be healthy, so give an earlier recording first if there is any doubt."
+        )
+
+
+def _streamed(
+    design: Design, using: Engine, chunks: Iterable[Dataset], history: History | None
+) -> Iterator[_Scored]:
+    monitor = design.monitor if using == "float" else design.fixed
+    states: dict[str, MachineState] = defaultdict(MachineState)
+
+    def read(rows: Dataset) -> Readings:
+        names = rows.units.tolist() if rows.units is not None and monitor.front.has_state else [""]
+        return monitor.read(rows, [states[name] for name in dict.fromkeys(names)])
+
+    for chunk in chunks:
+        if history and (earlier := history.ahead_of(chunk)):
+            read(reduce(Dataset.followed_by, earlier))
+        yield chunk, read(chunk)
+
+
+def _simulated(design: Design, dataset: Dataset, using: Engine) -> Readings:
+    from hls4ml_flow.verification import simulate, simulate_samples  # Slow to import.
+
+    design.check_files()
+    words = design.fixed.front.encode(dataset)
+    if using == "hls":
+        return simulate.run_csim(design, words)
+    if dataset.excerpts:
+        return simulate.check_answered(
+            simulate_samples.run_samples(design, dataset, words).readings
+        )
+    return simulate.check_answered(simulate.run_rtl(design, words).readings)
+
+
+def _columns(design: Design, using: Engine, rows: Dataset, found: Readings) -> dict[str, Any]:
+    front = design.monitor.front
     threshold, warning = design.monitor.threshold, design.monitor.warning
     if using != "float":
         lsb = design.fixed.network.score_lsb
         threshold, warning = design.fixed.threshold * lsb, design.fixed.warning * lsb
     # An index of -1 picks the blank that each list ends in.
-    columns: dict[str, NDArray[Any]] = {
+    columns: dict[str, Any] = {
         "score": found.score,
         "threshold": np.r_[threshold, np.nan][found.regime],
         "alarm": found.alarm.astype(np.int8),
@@ -60,42 +154,8 @@ def score(
         columns[f"feature_{place}"] = np.array([*names, ""], object)[features]
     if front.machines:
         columns["odd_baseline"] = found.odd_baseline.astype(np.int8)
-    if dataset.units is not None:
-        columns["unit"] = dataset.units
-    if dataset.excerpts:
-        columns |= {FILE: dataset.excerpts.files(), START: dataset.excerpts.start}
-    if out is not None:
-        write_table(columns, expanded(out))
+    if rows.units is not None:
+        columns["unit"] = rows.units
+    if rows.excerpts:
+        columns |= {FILE: rows.excerpts.files(), START: rows.excerpts.start}
     return columns
-
-
-def _history(design: Design, dataset: Dataset, relearn: bool) -> Dataset:
-    earlier = dataset.take(slice(0)) if relearn else design.rows()
-    history = baseline_history(design.monitor.front, earlier, dataset)
-    if history.known:
-        say(f"Machines that keep their baseline from the build: {history.known:,}.")
-    if history.new:
-        say(
-            f"Machines that learn a baseline from their first rows here: {history.new:,}. Those "
-            "rows must be healthy, so give an earlier recording first if there is any doubt."
-        )
-    return history.rows
-
-
-def _read(design: Design, dataset: Dataset, using: Engine) -> Readings:
-    if using in ("float", "fixed"):
-        with progress("Scoring"):
-            return (design.monitor if using == "float" else design.fixed).read(dataset)
-    if using not in ("hls", "rtl"):
-        raise FlowError(f"Cannot score with {using!r}. Choose float, fixed, hls or rtl.")
-    from hls4ml_flow.verification import simulate, simulate_samples  # Slow to import.
-
-    design.check_files()
-    words = design.fixed.front.encode(dataset)
-    if using == "hls":
-        return simulate.run_csim(design, words)
-    if dataset.excerpts:
-        return simulate.check_answered(
-            simulate_samples.run_samples(design, dataset, words).readings
-        )
-    return simulate.check_answered(simulate.run_rtl(design, words).readings)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hls4ml_flow.data.columns import distinct
 from hls4ml_flow.data.recordings import Excerpts
 from hls4ml_flow.records import Bools, Floats, Ints, Record
 from hls4ml_flow.spectrum.features import CLIPPED
@@ -44,7 +45,8 @@ def as_text(cells: NDArray[Any]) -> NDArray[np.str_]:
     """States such as 1, 2 and idle read as numbers from a file that has only the first two."""
     if cells.dtype.kind != "f":
         return cells
-    return np.where(np.isfinite(cells), np.char.mod("%.15g", cells), "")
+    values, position = np.unique(cells, return_inverse=True)
+    return np.where(np.isfinite(values), np.char.mod("%.15g", values), "")[position]
 
 
 @dataclass(frozen=True)
@@ -118,5 +120,4 @@ class Dataset:
         """Each row's machine, numbered in order of first appearance."""
         if self.units is None:
             return np.zeros(len(self), np.int64)
-        _, first, inverse = np.unique(self.units, return_index=True, return_inverse=True)
-        return np.argsort(np.argsort(first))[inverse]
+        return distinct(self.units.tolist())[1]

@@ -43,6 +43,9 @@ class Excerpts:
         return Excerpts(self.spectrum, self.recordings, self.recording[rows], self.start[rows])
 
     def followed_by(self, other: "Excerpts") -> "Excerpts":
+        if other.recordings is self.recordings:
+            pairs = (self.recording, other.recording), (self.start, other.start)
+            return Excerpts(self.spectrum, self.recordings, *map(np.concatenate, pairs))
         return Excerpts(
             self.spectrum,
             self.recordings + other.recordings,

@@ -1,6 +1,7 @@
 """Baselines that carry over from the rows a design was built from."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -11,42 +12,59 @@ from hls4ml_flow.monitor.readings import Status
 from hls4ml_flow.records import Ints
 
 
-class History(NamedTuple):
-    rows: Dataset
-    """To go ahead of the new rows, so that each known machine learns its old baseline again."""
-    known: int
-    new: int
-
-
-def baseline_history(front: FrontEnd, earlier: Dataset, later: Dataset) -> History:
+class History:
     """A machine that learnt from today's rows would take today's wear for its healthy state."""
-    before, now = _learning_rows(front, earlier), _learning_rows(front, later)
-    names = set() if later.units is None else set(later.units.tolist()) - {""}
-    assert front.machines
-    known = [
-        name
-        for name, rows in before.items()
-        if name in names
-        and len(rows) == front.machines.baseline_rows
-        and not earlier.faulty[rows].any()
-    ]
 
-    def starts_alike(name: str) -> bool:
+    def __init__(
+        self, front: FrontEnd, earlier: Dataset | None, later: Callable[[], Iterable[Dataset]]
+    ) -> None:
+        """`later` reads today's chunks from the first, should a later one be needed early."""
+        assert front.machines
+        self._front, self._later = front, later
+        self._baselines = {
+            name: rows
+            for name, rows in (self._learning(earlier) if earlier else {}).items()
+            if len(rows) == front.machines.baseline_rows and not rows.faulty.any()
+        }
+        self.known: set[str] = set()
+        self.new: set[str] = set()
+
+    def ahead_of(self, chunk: Dataset) -> list[Dataset]:
+        """The rows to read first, so that each known machine learns its old baseline again."""
+        names = set() if chunk.units is None else set(chunk.units.tolist()) - {""}
+        self.new |= names - self._baselines.keys()
+        arriving = [name for name in self._baselines if name in names and name not in self.known]
+        self.known.update(arriving)
+        now = self._learning(chunk) if arriving else {}
+        return [self._baselines[n] for n in arriving if not self._starts_alike(n, now.get(n))]
+
+    def _starts_alike(self, name: str, new: Dataset | None) -> bool:
         """A recording that starts with all the old rows teaches the old baseline by itself."""
-        if len(now.get(name, ())) != len(before[name]):
-            return False
-        old, new = earlier.take(before[name]), later.take(now[name])
-        values = (np.hstack([d.features, front.regimes.values(d)]) for d in (old, new))
-        return np.allclose(next(values), next(values), rtol=1e-5, atol=0)
+        old = self._baselines[name]
+        if new is None or (len(new) < len(old) and self._begins(old, new)):
+            new = self._beginnings.get(name)
+        return new is not None and len(new) == len(old) and self._begins(old, new)
 
-    replayed = [before[name] for name in known if not starts_alike(name)]
-    rows = earlier.take(np.concatenate([np.zeros(0, np.int64), *replayed]))
-    return History(rows, len(known), len(names) - len(known))
+    def _begins(self, old: Dataset, new: Dataset) -> bool:
+        values = (np.hstack([d.features, self._front.regimes.values(d)]) for d in (old, new))
+        return np.allclose(next(values)[: len(new)], next(values), rtol=1e-5, atol=0)
 
+    @cached_property
+    def _beginnings(self) -> dict[str, Dataset]:
+        """The rows that each machine would learn from, in all of today's chunks."""
+        kept = None
+        for chunk in self._later():
+            rows = chunk if kept is None else kept.followed_by(chunk)
+            kept = rows.take(self._learning_rows(rows))
+        return self._learning(kept) if kept else {}
 
-def _learning_rows(front: FrontEnd, dataset: Dataset) -> dict[str, Ints]:
-    rows = np.flatnonzero(front.replace(window=1).prepare(dataset).status == Status.CALIBRATING)
-    if dataset.units is None or not len(rows):
-        return {}
-    machines = (rows[positions] for positions in rows_by_machine(dataset.machine_numbers()[rows]))
-    return {str(dataset.units[machine[0]]): machine for machine in machines}
+    def _learning(self, dataset: Dataset) -> dict[str, Dataset]:
+        rows = dataset.take(self._learning_rows(dataset))
+        if rows.units is None or not len(rows):
+            return {}
+        machines = rows_by_machine(rows.machine_numbers())
+        return {str(rows.units[own[0]]): rows.take(own) for own in machines}
+
+    def _learning_rows(self, dataset: Dataset) -> Ints:
+        status = self._front.replace(window=1).prepare(dataset).status
+        return np.flatnonzero(status == Status.CALIBRATING)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.monitor.conditioning import Conditioning
-from hls4ml_flow.monitor.machines import Machines, Tracked
+from hls4ml_flow.monitor.machines import Carried, Machines, Tracked
 from hls4ml_flow.monitor.readings import (
     TOP_FEATURES,
     Debounce,
@@ -44,7 +44,7 @@ class FrontEnd(Record):
     window: int = 1
     """The network takes this many of a machine's latest rows, oldest first, one after another."""
 
-    def prepare(self, dataset: Dataset) -> Prepared:
+    def prepare(self, dataset: Dataset, carried: Carried = None) -> Prepared:
         invalid = ~dataset.complete()
         conditions = self.regimes.values(dataset)
         regime = np.where(invalid, UNKNOWN, self.regimes.assign(conditions))
@@ -55,11 +55,13 @@ class FrontEnd(Record):
             )
         machine = self.machine_numbers(dataset)
         if self.machines:
-            tracked = self.machines.track(values, machine[known])
+            tracked = self.machines.track(values, machine[known], carried)
         else:
             tracked = Tracked(values, *np.zeros((3, len(values)), bool))
         tracked.saturated[dataset.clipped()[known]] = True
-        return prepared_from(invalid, regime, machine, tracked, self.window, bool(self.machines))
+        return prepared_from(
+            invalid, regime, machine, tracked, self.window, bool(self.machines), carried
+        )
 
     @property
     def has_state(self) -> bool:
@@ -76,7 +78,13 @@ class FrontEnd(Record):
 
 
 def prepared_from(
-    invalid: Bools, regime: Ints, machine: Ints, tracked: Tracked, window: int, skips_glitches: bool
+    invalid: Bools,
+    regime: Ints,
+    machine: Ints,
+    tracked: Tracked,
+    window: int,
+    skips_glitches: bool,
+    carried: Carried = None,
 ) -> Prepared:
     """Spread what was computed for the rows in a known regime over all rows, and window them."""
     known = regime != UNKNOWN
@@ -90,7 +98,7 @@ def prepared_from(
     inputs: Inputs = values
     if window > 1:
         enters = known & ~calibrating & ~(saturated & skips_glitches)
-        inputs, is_full = sliding(values, enters, machine, window)
+        inputs, is_full = sliding(values, enters, machine, window, carried)
         calibrating = ~is_full
     return Prepared(
         inputs, regime, status_of(invalid, ~known, saturated, calibrating), odd_baseline
@@ -109,11 +117,13 @@ class Monitor(Record):
     typical_reconstruction_error: Floats
     debounce: Debounce = Debounce()
 
-    def read(self, dataset: Dataset) -> Readings:
-        prepared = self.front.prepare(dataset)
+    def read(self, dataset: Dataset, carried: Carried = None) -> Readings:
+        prepared = self.front.prepare(dataset, carried)
         scored = run_network(self.network, prepared.inputs)
         machine = self.front.machine_numbers(dataset)
-        return judge(prepared, scored, machine, self.threshold, self.warning, self.debounce)
+        return judge(
+            prepared, scored, machine, self.threshold, self.warning, self.debounce, carried=carried
+        )
 
 
 def judge(
@@ -124,6 +134,7 @@ def judge(
     warning_level: Floats,
     debounce: Debounce,
     full_scale: float = np.inf,
+    carried: Carried = None,
 ) -> Readings:
     """Turn scores into alarms. A score at `full_scale` is saturated, and the other way round."""
     _, regime, status, odd_baseline = prepared
@@ -135,7 +146,7 @@ def judge(
         values[regime == UNKNOWN] = np.nan
     top[status != Status.OK] = -1
     over = (score > threshold[regime]) | (status == Status.SATURATED) | odd_baseline
-    alarm = debounce.apply(over, status, machine) | odd_baseline
+    alarm = debounce.apply(over, status, machine, carried) | odd_baseline
     warning = over | (score > warning_level[regime])
     return Readings(score, error, status, regime, over, alarm, warning, odd_baseline, top)
 

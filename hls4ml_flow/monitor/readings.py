@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 from pydantic import Field
 
-from hls4ml_flow.monitor.machines import rows_by_machine
+from hls4ml_flow.monitor.machines import Carried, each_machine
 from hls4ml_flow.records import Bools, Floats, Ints, Record
 
 TOP_FEATURES = 3
@@ -34,14 +34,14 @@ class Debounce(Record):
     needed: int = Field(default=1, ge=1, le=MAX_DEBOUNCE)
     window: int = Field(default=1, ge=1, le=MAX_DEBOUNCE)
 
-    def apply(self, over: Bools, status: Ints, machine: Ints) -> Bools:
+    def apply(self, over: Bools, status: Ints, machine: Ints, carried: Carried = None) -> Bools:
         alarm = status == Status.SATURATED
-        scored = np.flatnonzero(alarm | (status == Status.OK))
-        for positions in rows_by_machine(machine[scored]):
-            rows = scored[positions]
-            count = np.cumsum(over[rows].astype(np.int64))
+        for rows, state in each_machine(machine, alarm | (status == Status.OK), carried):
+            own = np.r_[state.over, over[rows]]
+            count = np.cumsum(own, dtype=np.int64)
             count[self.window :] -= count[: -self.window].copy()
-            alarm[rows] |= count >= self.needed
+            alarm[rows] |= count[-len(rows) :] >= self.needed
+            state.over = own[-self.window :].copy()
         return alarm
 
 

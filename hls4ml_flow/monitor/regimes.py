@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from hls4ml_flow.data.columns import distinct
 from hls4ml_flow.data.dataset import Dataset, as_text
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.records import Floats, Ints, Record
@@ -34,11 +35,9 @@ class ConditionColumn(Record):
                     "Correct the column, or leave such cells empty."
                 )
             return cells
-        distinct, inverse = np.unique(cells, return_inverse=True)
+        names, inverse = distinct(as_text(cells).tolist())
         position = {state.casefold(): index for index, state in enumerate(self.states)}
-        return np.array([position.get(str(cell).casefold(), -1.0) for cell in as_text(distinct)])[
-            inverse
-        ]
+        return np.array([position.get(name.casefold(), -1) for name in names], float)[inverse]
 
 
 class Regimes(Record):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hls4ml_flow.monitor.machines import rows_by_machine
+from hls4ml_flow.monitor.machines import Carried, each_machine
 from hls4ml_flow.network.graph import flatten
 from hls4ml_flow.records import Bools, Ints
 
@@ -33,15 +33,15 @@ class Windows:
 
 
 def sliding(
-    values: NDArray[Any], enters: Bools, machine: Ints, length: int
+    values: NDArray[Any], enters: Bools, machine: Ints, length: int, carried: Carried = None
 ) -> tuple[Windows, Bools]:
     """Windows over the rows that `enter`, and which rows have a full one. Others get zeros."""
     ends = np.full(len(values), length - 1)
-    entering = np.flatnonzero(enters)
     sequence, start = [np.zeros((length, values.shape[1]), values.dtype)], length
-    for positions in rows_by_machine(machine[entering]):
-        rows = entering[positions]
-        sequence.append(values[rows])
-        ends[rows[length - 1 :]] = start + np.arange(length - 1, len(rows))
-        start += len(rows)
+    for rows, state in each_machine(machine, enters, carried):
+        own = values[rows] if state.latest is None else np.vstack([state.latest, values[rows]])
+        full = np.arange(length - 1, len(own))
+        ends[rows[len(rows) - len(full) :]] = start + full
+        sequence.append(own)
+        start, state.latest = start + len(own), own[len(full) :].copy()
     return Windows(np.vstack(sequence), ends, length), ends >= length
