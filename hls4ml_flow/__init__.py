@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hls4ml_flow.commands.inspect import inspect
     from hls4ml_flow.commands.ip import ip
     from hls4ml_flow.commands.project import project
-    from hls4ml_flow.commands.score import score
+    from hls4ml_flow.commands.score import score, write_scores
     from hls4ml_flow.commands.train import train
     from hls4ml_flow.commands.verify import verify
     from hls4ml_flow.commands.watch import watch
@@ -33,11 +33,13 @@ __all__ = [
     "train",
     "verify",
     "watch",
+    "write_scores",
 ]
+_MODULES = {"write_scores": "score"}
 
 
 def __getattr__(name: str) -> Any:
     """Each command loads when it is first used, which keeps `--help` and `import hls4ml` quick."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.commands.{name}"), name)
+    return getattr(import_module(f"{__name__}.commands.{_MODULES.get(name, name)}"), name)

@@ -190,7 +190,7 @@ COMMANDS = {
     "monitor": ("show live scores from a board on a serial port", _MONITOR),
     "doctor": ("check the tools, and install those that are missing", []),
 }
-FUNCTIONS = {"monitor": "watch"}
+FUNCTIONS = {"monitor": "watch", "score": "write_scores"}
 """Where a command's function has another name. `hls4ml_flow.monitor` is a package."""
 
 

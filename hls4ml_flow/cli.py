@@ -70,11 +70,9 @@ def _show(command: str, result: Any, options: dict[str, Any]) -> int:
 
         print_evaluation(result)
     elif command == "score":
-        healthy = (result["status"] == "ok") & (result["alarm"] == 0)
-        alarms, rows = int(result["alarm"].sum()), len(healthy)
         print(
-            f"Wrote {options['out']}: {rows:,} rows, of which {healthy.sum():,} are healthy, "
-            f"{alarms:,} alarm and {rows - healthy.sum() - alarms:,} have another status."
+            f"Wrote {options['out']}: {result.total():,} rows, of which {result['healthy']:,} are "
+            f"healthy, {result['alarm']:,} alarm and {result['other']:,} have another status."
         )
     elif command == "bitstream":
         return 0 if result is None or result.met_timing else GATE_FAILED

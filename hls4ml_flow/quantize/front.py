@@ -6,7 +6,7 @@ import numpy as np
 
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.monitor.machines import GLITCH, Tracked
+from hls4ml_flow.monitor.machines import GLITCH, Carried, Tracked
 from hls4ml_flow.monitor.monitor import FrontEnd, Prepared, prepared_from
 from hls4ml_flow.monitor.regimes import UNKNOWN, Regimes, first_box
 from hls4ml_flow.quantize.arithmetic import (
@@ -87,18 +87,18 @@ class FixedFront(Record):
     def regime(self, words: Words) -> Ints:
         return np.where(words.invalid, UNKNOWN, first_box(words.conditions, *self.boxes()))
 
-    def prepare(self, words: Words) -> Prepared:
+    def prepare(self, words: Words, carried: Carried = None) -> Prepared:
         regime = self.regime(words)
         known = regime != UNKNOWN
         values = self._condition(words.features[known], regime[known], words.conditions[known])
         saturated = np.asarray(((values == self.limit) | (values == ~self.limit)).any(axis=1))
         if self.machines:
-            tracked = self.machines.track(values, saturated, words.machine[known])
+            tracked = self.machines.track(values, saturated, words.machine[known], carried)
         else:
             never = np.zeros_like(saturated)
             tracked = Tracked(values, never, never, saturated)
         return prepared_from(
-            words.invalid, regime, words.machine, tracked, self.window, bool(self.machines)
+            words.invalid, regime, words.machine, tracked, self.window, bool(self.machines), carried
         )
 
     def _condition(self, features: Ints, regime: Ints, conditions: Ints) -> Ints:

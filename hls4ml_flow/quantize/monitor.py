@@ -1,6 +1,7 @@
 """The integer reference for the whole monitor."""
 
 from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.monitor.machines import Carried
 from hls4ml_flow.monitor.monitor import judge
 from hls4ml_flow.monitor.readings import Debounce, Readings
 from hls4ml_flow.quantize.front import FixedFront, Words
@@ -15,11 +16,11 @@ class FixedMonitor(Record):
     warning: Ints
     debounce: Debounce
 
-    def read(self, dataset: Dataset) -> Readings:
-        return self.read_words(self.front.encode(dataset))
+    def read(self, dataset: Dataset, carried: Carried = None) -> Readings:
+        return self.read_words(self.front.encode(dataset), carried)
 
-    def read_words(self, words: Words) -> Readings:
-        prepared = self.front.prepare(words)
+    def read_words(self, words: Words, carried: Carried = None) -> Readings:
+        prepared = self.front.prepare(words, carried)
         score, error, top = self.network.score(prepared.inputs)
         lsb = self.network.score_lsb
         return judge(
@@ -30,4 +31,5 @@ class FixedMonitor(Record):
             self.warning * lsb,
             self.debounce,
             full_scale=FULL_SCALE * lsb,
+            carried=carried,
         )
