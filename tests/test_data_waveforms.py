@@ -234,7 +234,7 @@ def test_tdms_groups_are_recordings_or_sensors(tmp_path):
     write_tdms(tmp_path / "runs.tdms", {"a": {"x": NOISE}, "b": {"x": NOISE[:320]}})
     assert read(tmp_path / "runs.tdms")[0].excerpts.files()[-1].endswith("runs.tdms[b]")
     write_tdms(tmp_path / "rig.tdms", {"a": {"x": NOISE}, "b": {"y": NOISE[:320]}})
-    with pytest.raises(FlowError, match="'a/x' and 'b/y' .* differ in length"):
+    with pytest.raises(FlowError, match=r"'a/x' and 'b/y' .* differ in length"):
         read(tmp_path / "rig.tdms")
     assert len(read(tmp_path / "rig.tdms", {"features": ("y",)})[0]) == 9
 
