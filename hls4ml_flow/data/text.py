@@ -35,6 +35,7 @@ _BLOCK_BYTES = 2**24
 _CHARACTERS_IN_A_CELL = 8
 _LINES_IN_A_CELL = 100
 _LINE_END = re.compile(r"\A *(\r{0,2}\n|\r)")
+_ONLY_SPACES = re.compile(r"\n +(?=\n|\Z)")
 _SPACES = " "
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
@@ -99,7 +100,7 @@ def _lines(path: Path, most: int | None) -> Iterator[list[str]]:
             text = text[:end].lstrip("\ufeff")
             del more
             text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-            lines = [line if line.strip(" ") else "" for line in text.split("\n")]
+            lines = _ONLY_SPACES.sub("\n", f"\n{text}").split("\n")[1:]
             del text
             while lines and not lines[-1]:
                 lines.pop()
