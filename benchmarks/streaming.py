@@ -93,6 +93,11 @@ def measurements(folder: Path, share: float) -> Iterator[tuple[str, Usage, float
     windows, what = (samples - 1024) // 512 + 1, f"{2 * samples / 1e9:g} GB of 16-bit WAV"
     usage = measured(windows, "features", folder / "long.wav")
     yield f"`features`, {what}", usage, MOST_FEATURE_SECONDS
+    yield (
+        f"`train`, {what}",
+        flow("train", folder / "long.wav", "--out", model),
+        MOST_FEATURE_SECONDS,
+    )
     flow("train", folder / "short.wav", "--out", model)
     flow("build", model, "--out", build)
     usage = measured(windows, "score", build, folder / "long.wav", "--with", "float")

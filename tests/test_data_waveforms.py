@@ -6,7 +6,7 @@ from hls4ml_flow.models.machine import write_csv
 from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
-from hls4ml_flow.data import captures
+from hls4ml_flow.data import captures, planning
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.planning import WaveformOptions, read_examples
 from hls4ml_flow.data.store import load_dataset, save_dataset
@@ -320,3 +320,11 @@ def test_overlapping_windows_are_found_within_a_recording():
     dataset, _ = read([NOISE[:192], NOISE], sample_rate=RATE, hop=16)
     marked = np.isin(np.arange(len(dataset)), [8, 20])
     assert np.flatnonzero(dataset.overlapping(marked)).tolist() == [*range(5, 9), *range(17, 24)]
+
+
+def test_training_takes_runs_from_very_many_windows(monkeypatch, capsys):
+    monkeypatch.setattr(planning, "_MOST_VALUES", 0)
+    monkeypatch.setattr(planning, "_FEWEST_WINDOWS", 300)
+    dataset, roles = read([NOISE, NOISE[:70]], sample_rate=RATE, hop=1)
+    assert dataset.excerpts.start.tolist() == [*range(256), *range(512, 577), *range(7)]
+    assert "taking 328" in capsys.readouterr().err and len(read_dataset(NOISE, roles)) == 577

@@ -24,6 +24,8 @@ from hls4ml_flow.spectrum.options import Bands, plan_spectrum
 from hls4ml_flow.spectrum.settings import MAX_CHANNELS, Spectrum
 
 _DEFAULT_WINDOW = 1024
+_MOST_VALUES, _FEWEST_WINDOWS = 2**22, 2**15
+"""Training holds several copies of the features, and gains nothing from more of them."""
 _HERTZ = {"rpm": 1 / 60, "hz": 1.0}
 _NAMES_HERTZ = re.compile(r"(^|[\W_])(hz|rps)($|[\W_])", re.IGNORECASE)
 
@@ -77,7 +79,11 @@ def read_examples(source: Source, roles: Roles, options: WaveformOptions) -> tup
             if is_plain or not is_manifest(tables[0], roles):
                 return dataset_of(tables, roles), roles
     windowed, spectrum = plan(source, roles, options)
-    dataset = windowed.dataset(spectrum)
+    most = max(_MOST_VALUES // len(spectrum.feature_names()), _FEWEST_WINDOWS)
+    thinned = replace(windowed, thinning=-(-windowed.count() // most))
+    if thinned.count() < windowed.count():
+        say(f"That is plenty: taking {thinned.count():,}, in runs spread over every recording.")
+    dataset = thinned.dataset(spectrum)
     _report_unusable(dataset)
     return without_clipped(dataset), windowed.roles.replace(spectrum=spectrum)
 
@@ -155,7 +161,7 @@ def _orders(options: WaveformOptions, roles: Roles) -> tuple[str | None, float]:
 
 
 def _summary(windowed: Windowed, spectrum: Spectrum) -> str:
-    windows, recordings = sum(map(len, windowed.starts())), sum(map(len, windowed.spans))
+    windows, recordings = windowed.count(), sum(map(len, windowed.spans))
     scales = zip(spectrum.channels, spectrum.full_scale, strict=True)
     text = (
         f"Waveforms: {windows:,} windows of {spectrum.window:,} samples at "

@@ -21,6 +21,8 @@ from hls4ml_flow.records import Ints
 from hls4ml_flow.spectrum.features import window_features
 from hls4ml_flow.spectrum.settings import Spectrum
 
+_RUN = 256
+
 
 @dataclass(frozen=True)
 class Windowed:
@@ -33,12 +35,18 @@ class Windowed:
     """For each take, those that hold a window."""
     window: int
     hop: int
+    thinning: int = 1
+    """Of this many runs of consecutive windows in a recording, only the first is taken."""
 
     def starts(self) -> list[Ints]:
-        return [
-            np.concatenate([np.arange(a, b - self.window + 1, self.hop) for a, b in spans])
-            for spans in self.spans
-        ]
+        def within(start: int, stop: int) -> Ints:
+            starts = np.arange(start, stop - self.window + 1, self.hop)
+            return starts[np.arange(len(starts)) // _RUN % self.thinning == 0]
+
+        return [np.concatenate([within(*span) for span in spans]) for spans in self.spans]
+
+    def count(self) -> int:
+        return sum(map(len, self.starts()))
 
     def column(self, name: str) -> NDArray[Any]:
         """One value for each window. If it is text in any file, it is text in all."""
