@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.datasets import CALIBRATION, LOADERS, RAW_LOADERS, SPLITS, TEST, TRAINING, Benchmark
+from benchmarks.datasets import CALIBRATION, LOADERS, SPLITS, TEST, TRAINING, Benchmark
 from hls4ml_flow.commands.train import load_model_folder, train
 from hls4ml_flow.console import console
 from hls4ml_flow.data.dataset import Dataset
@@ -187,18 +187,6 @@ def headline() -> bool:
     return met and seconds < 60
 
 
-def from_samples() -> None:
-    """With the front end's own features, and its integer reference from the samples on."""
-    _header("Data set", "Detection in float", "In fixed point", "Worst false alarms, as deployed")
-    for name, loader in RAW_LOADERS.items():
-        benchmark = loader().benchmark()
-        runs = [run(benchmark, seed) for seed in SPLITS]
-        exact = [own.figures(own.model.monitor.read(own.test_rows())) for own in runs]
-        fixed = [own.figures(own.fixed_readings(own.test_rows())) for own in runs]
-        detection = (f"{_mean(figures, 'detection'):.1%}" for figures in (exact, fixed))
-        _row(name, *detection, f"{_mean(fixed, 'worst_false_alarms'):.1%}")
-
-
 def unseen_conditions() -> bool:
     def share(readings: Readings, status: Status) -> float:
         return float(np.mean(readings.status == status))
@@ -271,7 +259,6 @@ def main() -> int:
     try:
         met = headline()
         if not only_headline:
-            from_samples()
             met &= unseen_conditions()
             ingredients()
     except FlowError as error:

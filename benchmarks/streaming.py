@@ -100,8 +100,7 @@ def measurements(folder: Path, share: float) -> Iterator[tuple[str, Usage, float
     )
     flow("train", folder / "short.wav", "--out", model)
     flow("build", model, "--out", build)
-    usage = measured(windows, "score", build, folder / "long.wav", "--with", "float")
-    yield f"`score --with float`, {what}", usage, MOST_FEATURE_SECONDS
+    yield f"`score`, {what}", measured(windows, "score", build, folder / "long.wav"), None
 
 
 def main() -> int:
