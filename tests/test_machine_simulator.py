@@ -2,7 +2,17 @@ import subprocess
 import sys
 
 import numpy as np
-from hls4ml_flow.models.machine import CONDITIONS, FAULTY_WEAR, FEATURES, MODES, simulate
+from hls4ml_flow.models.machine import (
+    CONDITIONS,
+    FAULTY_WEAR,
+    FEATURES,
+    MODES,
+    OUTER_RACE_ORDER,
+    SAMPLE_RATE,
+    record,
+    simulate,
+)
+from scipy.signal import butter, sosfilt
 from scipy.stats import spearmanr
 
 from hls4ml_flow.data.dataset import Roles
@@ -48,3 +58,15 @@ def test_the_command_writes_a_readable_table_without_torch(tmp_path):
     dataset = read_dataset(path, roles)
     assert dataset.feature_names == FEATURES
     assert len(dataset) == 100 and dataset.complete().all()
+
+
+def test_wear_shows_in_the_envelope_at_the_defect_frequency():
+    about, waveforms = record(machines=2, recordings=3, samples=SAMPLE_RATE)
+    assert about["label"].tolist() == [0, 0, 0, 0, 0, 1]
+    ringing = sosfilt(butter(4, [3000, 4600], "bandpass", fs=SAMPLE_RATE, output="sos"), waveforms)
+    for row, is_worn in ((2, False), (5, True)):
+        shaft = about["rpm"][row] / 60
+        assert abs(np.abs(np.fft.rfft(waveforms[row])).argmax() - shaft) <= 1
+        envelope = np.abs(np.fft.rfft(ringing[row] ** 2))
+        defect = envelope[round(OUTER_RACE_ORDER * shaft) + np.arange(-1, 2)].max()
+        assert (defect > 8 * np.median(envelope[1:500])) == is_worn

@@ -145,3 +145,13 @@ def test_an_imported_model_is_calibrated_without_its_outliers(monkeypatch):
     assert calibrate(front, network, table(features)).threshold == clean.threshold
     assert "Left out 10 of 500" in said[0]
     assert "f4 (10)" in said[0]
+
+
+def test_screening_can_be_switched_off():
+    features, speed = noise(2000), np.linspace(10, 11, 2000)
+    features[100:110, 0], speed[200] = 80, 30
+    dataset = table(features, conditions={"speed": speed})
+    screened, whole = fitted(dataset), fitted(dataset, keep_outliers=True)
+    assert (screened.rows.outliers, whole.rows.outliers) == (11, 0)
+    assert whole.rows.fitted + whole.rows.held_out == 2000
+    assert np.isfinite(whole.monitor.read(dataset).score[200])
