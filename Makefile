@@ -56,7 +56,7 @@ $(VENV)/dev: $(VENV)/torch $(VENV)/keras
 	touch $@
 
 $(DEMO)/model/model.json: $(VENV)/torch FORCE
-	$(BIN)/python -m hls4ml_flow.models.machine $(DEMO)/simulated.csv
+	$(BIN)/python -m hls4ml_flow.models.machine --waveforms $(DEMO)/simulated.csv
 	$(FLOW) train $(DEMO)/simulated.csv --config models/demo.toml --out $(DEMO)/model
 
 $(DEMO)/ip/design.json: $(DEMO)/model/model.json

@@ -12,7 +12,7 @@ from hls4ml_flow import build, train
 from hls4ml_flow.cli import main
 from hls4ml_flow.verification.design import open_build
 
-DEMO = Path(machine.__file__).with_name("demo.toml")
+DEMO = Path(machine.__file__).with_name("table.toml")
 
 
 @pytest.fixture(scope="session")
@@ -85,7 +85,7 @@ def fleet_model(fleet, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
-    """The demo built for the iCEBreaker, an update for it from a retrained model, and test rows.
+    """The simulated table built for the iCEBreaker, a retrained update for it, and test rows.
 
     The rows are one machine's: healthy, then worn, with one invalid, unknown and saturated row.
     """
