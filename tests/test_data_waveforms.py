@@ -168,15 +168,15 @@ def test_labels_and_named_columns_cut_where_no_label_is_read():
     assert len(read_dataset({"x": NOISE}, roles.replace(label=None))) == 10
 
 
-def test_a_window_takes_the_mean_of_a_condition_and_orders_follow_it():
+def test_a_window_takes_its_last_condition_and_orders_follow_it():
     rpm, time = np.linspace(30_000, 60_000, 640), np.arange(640) / RATE
     table = {"x": np.sin(2 * np.pi * np.cumsum(rpm / 60 * 2) / RATE), "rpm": rpm, "wear": time}
     options = {"sample_rate": RATE, "orders": "RPM", "bands": [0.5, 1.5, 2.5, 3.5], "hop": 64}
     dataset, roles = read(table, {"ignore": ("wear",)}, **options)
-    np.testing.assert_allclose(dataset.conditions["RPM"], rpm.reshape(10, 64).mean(axis=1))
+    np.testing.assert_allclose(dataset.conditions["RPM"], rpm[63::64])
     assert (dataset.features.argmax(axis=1) == 1).all()
     wear = read_columns(table, ["wear"], roles)["wear"]
-    np.testing.assert_allclose(wear, time.reshape(10, 64).mean(axis=1))
+    np.testing.assert_allclose(wear, time[63::64])
     table["rpm"] = rpm / 60
     in_hertz = read(table, {"ignore": ("wear",)}, **options, speed_unit="hz")[0]
     assert (in_hertz.features.argmax(axis=1) == 1).all()

@@ -6,7 +6,6 @@ from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hls4ml_flow.data.captures import Capture, break_columns, is_time
@@ -15,11 +14,9 @@ from hls4ml_flow.data.cuts import changes, gaps, steps, time_unit, timestamp_sec
 from hls4ml_flow.data.dataset import Roles, as_text
 from hls4ml_flow.data.names import Names, are_faulty, name_key
 from hls4ml_flow.data.recordings import Recording
-from hls4ml_flow.data.spool import Extent, Spool, release
+from hls4ml_flow.data.spool import Extent, Spool, pieces
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.records import Bools, Floats, Ints
-
-_VALUES_AT_ONCE = 2**18
 
 
 class States(NamedTuple):
@@ -57,20 +54,16 @@ class Take:
         return np.c_[edges[:-1], edges[1:]]
 
     def values(self, name: str, starts: Ints, window: int) -> NDArray[Any]:
-        """For each window, its state or its mean."""
+        """Each window's, at its last sample as in the hardware."""
         if name in self.states:
             states = self.states[name]
             return states.values[np.searchsorted(states.starts, starts, side="right") - 1]
-        means, step = np.empty(len(starts)), _VALUES_AT_ONCE // window
-        for first in range(0, len(starts), step):
-            windows = sliding_window_view(self.tracks[name], window)[starts[first : first + step]]
-            # From its first value, so that a set point comes out exactly.
-            with np.errstate(invalid="ignore", over="ignore"):
-                means[first : first + step] = windows[:, 0] + (windows - windows[:, :1]).mean(
-                    axis=1
-                )
-            release(self.tracks[name])
-        return means
+        ends = starts + window - 1
+        values = np.empty(len(ends))
+        for first, piece in pieces(self.tracks[name]):
+            own = slice(*np.searchsorted(ends, [first, first + len(piece)]))
+            values[own] = piece[ends[own] - first]
+        return values
 
 
 def read_takes(
