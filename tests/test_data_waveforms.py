@@ -6,7 +6,7 @@ from hls4ml_flow.models.machine import write_csv
 from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
-from hls4ml_flow.data import captures
+from hls4ml_flow.data import captures, planning
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.planning import WaveformOptions, read_examples
 from hls4ml_flow.data.store import load_dataset, save_dataset
@@ -168,15 +168,15 @@ def test_labels_and_named_columns_cut_where_no_label_is_read():
     assert len(read_dataset({"x": NOISE}, roles.replace(label=None))) == 10
 
 
-def test_a_window_takes_the_mean_of_a_condition_and_orders_follow_it():
+def test_a_window_takes_its_last_condition_and_orders_follow_it():
     rpm, time = np.linspace(30_000, 60_000, 640), np.arange(640) / RATE
     table = {"x": np.sin(2 * np.pi * np.cumsum(rpm / 60 * 2) / RATE), "rpm": rpm, "wear": time}
     options = {"sample_rate": RATE, "orders": "RPM", "bands": [0.5, 1.5, 2.5, 3.5], "hop": 64}
     dataset, roles = read(table, {"ignore": ("wear",)}, **options)
-    np.testing.assert_allclose(dataset.conditions["RPM"], rpm.reshape(10, 64).mean(axis=1))
+    np.testing.assert_allclose(dataset.conditions["RPM"], rpm[63::64])
     assert (dataset.features.argmax(axis=1) == 1).all()
     wear = read_columns(table, ["wear"], roles)["wear"]
-    np.testing.assert_allclose(wear, time.reshape(10, 64).mean(axis=1))
+    np.testing.assert_allclose(wear, time[63::64])
     table["rpm"] = rpm / 60
     in_hertz = read(table, {"ignore": ("wear",)}, **options, speed_unit="hz")[0]
     assert (in_hertz.features.argmax(axis=1) == 1).all()
@@ -234,7 +234,7 @@ def test_tdms_groups_are_recordings_or_sensors(tmp_path):
     write_tdms(tmp_path / "runs.tdms", {"a": {"x": NOISE}, "b": {"x": NOISE[:320]}})
     assert read(tmp_path / "runs.tdms")[0].excerpts.files()[-1].endswith("runs.tdms[b]")
     write_tdms(tmp_path / "rig.tdms", {"a": {"x": NOISE}, "b": {"y": NOISE[:320]}})
-    with pytest.raises(FlowError, match="'a/x' and 'b/y' .* differ in length"):
+    with pytest.raises(FlowError, match=r"'a/x' and 'b/y' .* differ in length"):
         read(tmp_path / "rig.tdms")
     assert len(read(tmp_path / "rig.tdms", {"features": ("y",)})[0]) == 9
 
@@ -320,3 +320,11 @@ def test_overlapping_windows_are_found_within_a_recording():
     dataset, _ = read([NOISE[:192], NOISE], sample_rate=RATE, hop=16)
     marked = np.isin(np.arange(len(dataset)), [8, 20])
     assert np.flatnonzero(dataset.overlapping(marked)).tolist() == [*range(5, 9), *range(17, 24)]
+
+
+def test_training_takes_runs_from_very_many_windows(monkeypatch, capsys):
+    monkeypatch.setattr(planning, "_MOST_VALUES", 0)
+    monkeypatch.setattr(planning, "_FEWEST_WINDOWS", 300)
+    dataset, roles = read([NOISE, NOISE[:70]], sample_rate=RATE, hop=1)
+    assert dataset.excerpts.start.tolist() == [*range(256), *range(512, 577), *range(7)]
+    assert "taking 328" in capsys.readouterr().err and len(read_dataset(NOISE, roles)) == 577
