@@ -1,6 +1,6 @@
 // Receives 8 data bits, no parity and one stop bit, of DIVISOR cycles each, sampled in the middle.
-// valid pulses half a bit before the byte ends; a byte with no stop bit is dropped. rx may be
-// asynchronous. Reset abandons the byte.
+// valid pulses half a bit before the byte ends, and data then holds for almost two bits. A byte
+// with no stop bit is dropped. rx may be asynchronous. Reset abandons the byte.
 module hf_uart_receiver #(
     parameter int DIVISOR = 8
 ) (
@@ -26,7 +26,7 @@ module hf_uart_receiver #(
     valid  <= !rst && sample && bit_q == 9 && line;
     if (sample) begin
       bit_q <= bit_q + 1'b1;
-      if (bit_q != 9) data <= {line, data[7:1]};
+      if (bit_q != 0 && bit_q != 9) data <= {line, data[7:1]};
       if (bit_q == 9 || (bit_q == 0 && line)) busy_q <= 1'b0;
     end
     if (!busy_q) begin
