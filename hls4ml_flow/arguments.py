@@ -116,12 +116,16 @@ _ON_BOARD = [
     _FOLDER,
     _option("--board", "BOARD", "a name, or a .toml file; by default the build's own"),
     _option("--clock", "MHZ", "in place of the build's or the board's", float),
+    _option("--samples", "SOURCE", "uart (the default), i2s, or i2s-master to make its clocks"),
+    _option("--sample-bits", "N", "of each I2S sample, from 16 to 24 (the default)", int),
 ]
 _MONITOR = [
     _FOLDER,
     _option("port", "PORT", "the board's serial port, such as /dev/ttyUSB1"),
-    _option("--data", "DATA", "rows to send; without them, watch the board's state", nargs="+"),
+    _option("--data", "DATA", "rows or waveforms to send; without them, watch the board", nargs="+"),
     _switch("--learn", "begin each machine's baseline with its first row"),
+    _option("--set", "NAME=VALUE", "conditions, for a board that samples by I2S", nargs="+"),
+    _option("--slot", "N", "the machine, for a board that samples by I2S", int),
     _switch("--update", "first load this build's model into the board"),
     _option("--rate", "HZ", "rows to send, or looks to take, each second", float),
     _option("--count", "N", "stop after this many", int),
