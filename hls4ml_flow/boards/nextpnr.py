@@ -29,7 +29,7 @@ def write(folder: Path, project: Project) -> None:
     steps = [f"read_verilog -defer -sv {' '.join(sources)}", *_synthesis(project)]
     steps += ["write_json netlist.json", f"write_verilog -noattr {NETLIST}"]
     (folder / _SYNTHESISE[-1]).write_text("\n".join(steps) + "\n")
-    (folder / _constraints(project)).write_text(pin_constraints(project.board))
+    (folder / _constraints(project)).write_text(pin_constraints(project))
     if project.board.family == "ice40":
         (folder / _COMPARISONS).write_text(render(f"{_COMPARISONS}.j2"))
     commands = map(shlex.join, (_SYNTHESISE, _route(project), _pack(project)))
@@ -61,8 +61,11 @@ def implement(project: Project) -> Routed:
             "--multipliers or choose a larger board."
         ) from error
     report = json.loads((folder / _REPORT).read_text())
+    bit_clocks = [report["fmax"].pop(name) for name in list(report["fmax"]) if "i2s_sck" in name]
     fmax = min(clock["achieved"] for clock in report["fmax"].values())
-    if met := fmax >= project.clock_mhz:
+    if met := fmax >= project.clock_mhz and all(
+        clock["achieved"] >= clock["constraint"] for clock in bit_clocks
+    ):
         with progress("Packing the bitstream"):
             run_yowasp(*_pack(project), cwd=folder)
     cells = {k: (n["used"], n["available"]) for k, n in report["utilization"].items() if n["used"]}
