@@ -9,6 +9,9 @@
 #define IMAGE_FORMAT 1u
 #define IMAGE_HEADER 20u
 #define LEARN (1u << 16)
+#define START 0x20000000u
+#define CONDITION 0x40000000u
+#define SAMPLE_MAX 0x7fffff
 
 #define READ(monitor, field) \
     (((monitor)->read((monitor)->context, field##_OFFSET) & field##_MASK) >> field##_SHIFT)
@@ -38,7 +41,7 @@ hf_error hf_check(const hf_monitor *monitor) {
 
 hf_error hf_encode(const hf_design *design, const double *values, uint32_t slot, bool learn,
                    int32_t *words) {
-    if (slot && slot >= design->machine_slots) return HF_BAD_ARGUMENT;
+    if (design->samples || (slot && slot >= design->machine_slots)) return HF_BAD_ARGUMENT;
     memset(words, 0, design->words_per_row * sizeof *words);
     if (design->machine_slots) words[0] = (int32_t)(slot | (learn ? LEARN : 0));
     for (uint32_t i = 0; i < design->conditions + design->features; i++) {
@@ -48,6 +51,34 @@ hf_error hf_encode(const hf_design *design, const double *values, uint32_t slot,
         words[column->word] = isfinite(values[i]) ? (int32_t)rounded : INT32_MIN;
     }
     return HF_DONE;
+}
+
+static hf_error begin_beat(const hf_design *design, uint32_t first_word, int32_t *words) {
+    if (!design->samples) return HF_BAD_ARGUMENT;
+    memset(words, 0, design->samples->words_per_beat * sizeof *words);
+    words[0] = (int32_t)first_word;
+    return HF_DONE;
+}
+
+hf_error hf_encode_start(const hf_design *design, uint32_t slot, bool learn, int32_t *words) {
+    if (slot && slot >= design->machine_slots) return HF_BAD_ARGUMENT;
+    return begin_beat(design, START | slot | (learn ? LEARN : 0), words);
+}
+
+hf_error hf_encode_condition(const hf_design *design, uint32_t index, double value, int32_t *words) {
+    if (index >= design->conditions) return HF_BAD_ARGUMENT;
+    double scaled = floor(ldexp(value, design->columns[index].fraction_bits));
+    int32_t word = isfinite(value) ? (int32_t)fmax(-SAMPLE_MAX, fmin(SAMPLE_MAX, scaled)) : ~SAMPLE_MAX;
+    return begin_beat(design, (CONDITION + (index << 24)) | ((uint32_t)word & 0xffffff), words);
+}
+
+hf_error hf_encode_frame(const hf_design *design, const double *samples, int32_t *words) {
+    hf_error error = begin_beat(design, 0, words);
+    for (uint32_t i = 0; !error && i < design->samples->channels; i++) {
+        double word = nearbyint(samples[i] * ((SAMPLE_MAX + 1) / design->samples->full_scale[i]));
+        words[i] = isnan(word) ? INT32_MIN : (int32_t)fmax(~SAMPLE_MAX, fmin(SAMPLE_MAX, word));
+    }
+    return error;
 }
 
 hf_result hf_decode(const hf_design *design, const uint32_t words[4]) {

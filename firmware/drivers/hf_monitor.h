@@ -31,10 +31,17 @@ typedef struct {
 } hf_column;
 
 typedef struct {
+    uint32_t words_per_beat, channels, window, hop;
+    double sample_rate;
+    const double *full_scale; /* for each channel */
+} hf_samples;
+
+typedef struct {
     uint32_t hardware_id, design_id;
     uint32_t words_per_row, machine_slots, regimes, conditions, features;
     double score_lsb;
     const hf_column *columns; /* the conditions, then the features */
+    const hf_samples *samples; /* NULL for a design that takes rows */
 } hf_design;
 
 typedef struct {
@@ -62,6 +69,13 @@ hf_error hf_check(const hf_monitor *monitor);
  * condition is the index of its state, and NaN is a missing value. */
 hf_error hf_encode(const hf_design *design, const double *values, uint32_t slot, bool learn,
                    int32_t *words);
+
+/* For a design that takes samples, each of these fills one beat of words_per_beat words: the start
+ * of a recording, the value of columns[index], or one sample of each channel. NaN is missing. */
+hf_error hf_encode_start(const hf_design *design, uint32_t slot, bool learn, int32_t *words);
+hf_error hf_encode_condition(const hf_design *design, uint32_t index, double value, int32_t *words);
+hf_error hf_encode_frame(const hf_design *design, const double *samples, int32_t *words);
+
 hf_result hf_decode(const hf_design *design, const uint32_t words[4]);
 
 /* Loads the model.bin of `design`, which the monitor then refers to. */

@@ -9,12 +9,14 @@ import math
 import struct
 import time
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 Row = Mapping[str, Any]
+_Self = TypeVar("_Self", bound="Monitor")  # typing.Self needs Python 3.11.
 
 _FORMAT = 1
 _MAGIC = 0x4846
@@ -55,11 +57,15 @@ class SerialLink:
 
     _READ, _WRITE, _ROW = 1, 2, 3
     _WORDS_PER_FRAME = 32
+    _SAMPLE_WORDS_PER_FRAME = 96
 
     def __init__(self, port: Any, attempts: int = 8) -> None:
         """`port` is an open `serial.Serial` with a timeout."""
         self._port, self._attempts, self._sequence = port, attempts, 0
+        self._partial = b""
         self.retries = 0
+        self.unasked: deque[tuple[int, bytes]] = deque()
+        """Results of a monitor that takes samples, each with its number modulo 64."""
 
     def read(self, address: int) -> int:
         return int.from_bytes(self._request(self._READ, address, b"", 4), "little")
@@ -72,6 +78,28 @@ class SerialLink:
     def exchange(self, rows: Sequence[Sequence[int]]) -> list[bytes]:
         return [self._request(self._ROW, 0, struct.pack(f"<{len(r)}i", *r), 16) for r in rows]
 
+    def send(self, words: Sequence[int]) -> int:
+        """To a monitor that takes samples. Returns their source: 1 is the host, and 2 is I2S."""
+        for start in range(0, max(1, len(words)), self._SAMPLE_WORDS_PER_FRAME):
+            part = words[start : start + self._SAMPLE_WORDS_PER_FRAME]
+            reply = self._request(self._ROW, 0, struct.pack(f"<{len(part)}i", *part), 4)
+        return reply[0]
+
+    def receive(self) -> bytes:
+        """The next frame without its checksum, or nothing if it is damaged, late or unasked."""
+        with _port_failures():
+            self._partial = self._partial[-64:] + self._port.read_until(b"\x7e", 64)
+        if not self._partial.endswith(b"\x7e"):
+            return b""
+        body, self._partial = self._partial[:-1], b""
+        body = body.replace(b"\x7d\x5e", b"\x7e").replace(b"\x7d\x5d", b"\x7d")
+        if body[-4:] != struct.pack("<I", zlib.crc32(body[:-4])):
+            return b""
+        if len(body) == 21 and body[0] % 4 == 0:
+            self.unasked.append((body[0] // 4, body[1:-4]))
+            return b""
+        return body[:-4]
+
     def close(self) -> None:
         self._port.close()
 
@@ -81,16 +109,13 @@ class SerialLink:
         body = bytes([tag, address // 4]) + payload
         body += struct.pack("<I", zlib.crc32(body))
         frame = b"\x7e" + body.replace(b"\x7d", b"\x7d\x5d").replace(b"\x7e", b"\x7d\x5e") + b"\x7e"
-        try:
-            for _ in range(self._attempts):
-                self._port.reset_input_buffer()
+        for _ in range(self._attempts):
+            with _port_failures():
                 self._port.write(frame)
                 self._port.flush()
-                if (reply := self._reply(tag, size)) is not None:
-                    return reply
-                self.retries += 1
-        except Exception as error:  # pyserial lets through termios errors, which are no OSError.
-            raise MonitorError(f"The serial port failed ({error}). Check the cable.") from error
+            if (reply := self._reply(tag, size)) is not None:
+                return reply
+            self.retries += 1
         raise MonitorError(
             "The board does not answer. Check the port, the baud rate and that it is programmed."
         )
@@ -98,11 +123,8 @@ class SerialLink:
     def _reply(self, tag: int, size: int) -> bytes | None:
         deadline = time.monotonic() + self._port.timeout
         while time.monotonic() < deadline:
-            body = self._port.read_until(b"\x7e", 64).removesuffix(b"\x7e")
-            body = body.replace(b"\x7d\x5e", b"\x7e").replace(b"\x7d\x5d", b"\x7d")
-            is_whole = body[-4:] == struct.pack("<I", zlib.crc32(body[:-4]))
-            if is_whole and len(body) == size + 5 and body[0] == tag:
-                return bytes(body[1:-4])
+            if len(body := self.receive()) == size + 1 and body[0] == tag:
+                return body[1:]
         return None
 
 
@@ -130,10 +152,11 @@ class DmaLink:
         results: list[bytes] = []
         for start in range(0, len(rows), self._ROWS_PER_TRANSFER):
             part = rows[start : start + self._ROWS_PER_TRANSFER]
+            words = [word for row in part for word in row]
             # After a timeout the DMA is still armed, so its buffers stay allocated.
-            sent = self._buffers.enter_context(allocate((len(part), len(part[0])), "<i4"))
+            sent = self._buffers.enter_context(allocate((len(words),), "<i4"))
             received = self._buffers.enter_context(allocate((len(part), 4), "<u4"))
-            sent[:], received[:] = part, 0
+            sent[:], received[:] = words, 0
             received.flush()
             self._dma.recvchannel.transfer(received)
             self._dma.sendchannel.transfer(sent)
@@ -141,7 +164,7 @@ class DmaLink:
             _wait(lambda: self._dma.recvchannel.idle, self._timeout, "The DMA transfer")
             self._dma.sendchannel.wait()
             self._dma.recvchannel.wait()
-            results += [words.tobytes() for words in received]
+            results += [result.tobytes() for result in received]
             self._buffers.close()
         return results
 
@@ -150,10 +173,16 @@ class DmaLink:
 
 
 class Monitor:
+    _TAKES_SAMPLES = False
+
     def __init__(self, link: Link, folder: str | Path, timeout: float = 10.0) -> None:
         """`folder` is a build folder, or its `drivers` folder."""
         self.link, self._timeout = link, timeout
         self._folder, self.interface = _open(folder)
+        if ("samples" in self.interface) != self._TAKES_SAMPLES:
+            other = "hf_monitor.Monitor" if self._TAKES_SAMPLES else "hf_waveforms.WaveformMonitor"
+            kind = "rows" if self._TAKES_SAMPLES else "samples"
+            raise MonitorError(f"The build in {folder} takes {kind}. Use {other}.")
         # Beginning with a read also ends whatever request an earlier connection left behind.
         if self.read("id.magic") != _MAGIC:
             raise MonitorError("That is not an hls4ml-flow monitor. Check the port or address.")
@@ -161,8 +190,8 @@ class Monitor:
 
     @classmethod
     def over_serial(
-        cls, port: str, folder: str | Path, baud: int = 1_000_000, timeout: float = 0.5
-    ) -> "Monitor":
+        cls: type[_Self], port: str, folder: str | Path, baud: int = 1_000_000, timeout: float = 0.5
+    ) -> _Self:
         import serial
 
         try:
@@ -178,11 +207,11 @@ class Monitor:
             raise
 
     @classmethod
-    def over_dma(cls, overlay: Any, folder: str | Path, timeout: float = 10.0) -> "Monitor":
+    def over_dma(cls: type[_Self], overlay: Any, folder: str | Path, timeout: float = 10.0) -> _Self:
         batch = _open(folder)[1]["registers"]["control.batch"]
         return cls(DmaLink(overlay, batch, timeout), folder, timeout)
 
-    def __enter__(self) -> "Monitor":
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -219,9 +248,9 @@ class Monitor:
     def score_words(self, rows: Sequence[Sequence[int]]) -> list[Result]:
         # Before, so that rows never reach another model; after, as a power cut restores the first.
         self.check_model()
-        results = self.link.exchange(rows)
+        results = self._exchange(rows)
         self.check_model()
-        return [self.decode(result) for result in results]
+        return results
 
     def encode(self, row: Row, slot: int = 0, learn: bool = False) -> list[int]:
         words, slots = [0] * self.interface["words_per_row"], self.interface["machine_slots"]
@@ -315,6 +344,9 @@ class Monitor:
             self._command("write", slot, **cell)
         self._command("resume", slot)
 
+    def _exchange(self, rows: Sequence[Sequence[int]]) -> list[Result]:
+        return [self.decode(result) for result in self.link.exchange(rows)]
+
     def _cells(self) -> list[dict[str, int]]:
         features = range(len(self.interface["features"]))
         return [{"feature": feature, "smoothed": part} for feature in features for part in (0, 1)]
@@ -387,6 +419,14 @@ def _word(value: Any, column: Mapping[str, Any], rounding: float) -> int:
         return _MISSING
     scaled: float = max(_MISSING + 1, min(-_MISSING - 1, number * 2.0 ** column["fraction_bits"]))
     return math.floor(scaled + rounding)
+
+
+@contextmanager
+def _port_failures() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # pyserial lets through termios errors, which are no OSError.
+        raise MonitorError(f"The serial port failed ({error}). Check the cable.") from error
 
 
 def _wait(is_done: Callable[[], bool], timeout: float, what: str) -> None:

@@ -86,12 +86,18 @@ class Pins(Record):
     io_standard: Word = "LVCMOS33"
     baud: int = Field(1_000_000, ge=300)
 
-    @model_validator(mode="after")
-    def _are_distinct(self) -> Self:
-        used = [self.clock, self.rx, self.tx, self.alarm_led, self.healthy_led, self.button]
-        if repeated := [pin for pin in used if used.count(pin) > 1]:
-            raise ValueError(f"pin {repeated[0]} is given twice")
-        return self
+    @property
+    def places(self) -> dict[str, str]:
+        """The pin of each port."""
+        ports = ("clock", "button", "rx", "tx", "alarm_led", "healthy_led")
+        return {port: pin for port in ports if (pin := getattr(self, port))}
+
+
+class I2sPins(Record):
+    sck: Word
+    ws: Word
+    sd: tuple[Word, ...] = Field(min_length=1, max_length=4)
+    """Each data line carries two channels."""
 
 
 class Processor(Record):
@@ -119,6 +125,7 @@ class Board(Record):
     clock_mhz: Megahertz
     """What the design runs at, unless it was built with `--clock`."""
     pins: Pins | None = None
+    i2s: I2sPins | None = None
     processor: Processor | None = None
 
     @model_validator(mode="after")
@@ -127,6 +134,10 @@ class Board(Record):
             raise ValueError("give either [pins] or [processor]")
         if not self.uses_vivado and not (self.pins and self.package):
             raise ValueError(f"{self.family} needs a package and [pins]")
+        used = [*self.pins.places.values()] if self.pins else []
+        used += [self.i2s.sck, self.i2s.ws, *self.i2s.sd] if self.i2s else []
+        if repeated := [pin for pin in used if used.count(pin) > 1]:
+            raise ValueError(f"pin {repeated[0]} is given twice")
         return self
 
     @property

@@ -10,14 +10,13 @@ from hls4ml_flow.verilog.registers import register_fields
 
 def write_drivers(folder: Path, name: str, interface: Path, image: bytes) -> None:
     folder.mkdir()
-    for suffix in ("py", "h", "c"):
-        shutil.copyfile(
-            FIRMWARE / "drivers" / f"hf_monitor.{suffix}", folder / f"hf_monitor.{suffix}"
-        )
+    for file in ("hf_monitor.py", "hf_waveforms.py", "hf_monitor.h", "hf_monitor.c"):
+        shutil.copyfile(FIRMWARE / "drivers" / file, folder / file)
     shutil.copyfile(interface, folder / interface.name)
     (folder / "model.bin").write_bytes(image)
     (folder / "hf_registers.h").write_text(render("hf_registers.h.j2", fields=register_fields()))
-    facts = json.loads(interface.read_text()) | {"name": f"{name}_design", "c_string": _c_string}
+    facts = {"samples": None, "name": f"{name}_design", "c_string": _c_string}
+    facts |= json.loads(interface.read_text())
     (folder / f"{name}_design.h").write_text(render("design.h.j2", **facts))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from hls4ml_flow.boards.catalogue import Board, find_board, kept_file
+from hls4ml_flow.boards.i2s import I2s, choose_i2s
 from hls4ml_flow.boards.needs import needs_of
 from hls4ml_flow.boards.sizing import too_large
 from hls4ml_flow.errors import FlowError
@@ -18,9 +19,17 @@ class Project:
     board: Board
     clock_mhz: float
     rtl_digest: str
+    i2s: I2s | None = None
 
     @classmethod
-    def open(cls, folder: str | Path, board: str | Path | None, clock: float | None) -> Self:
+    def open(
+        cls,
+        folder: str | Path,
+        board: str | Path | None,
+        clock: float | None,
+        samples: str | None = None,
+        sample_bits: int | None = None,
+    ) -> Self:
         design = open_build(folder)
         design.check_files()
         design.check_memories()
@@ -35,7 +44,9 @@ class Project:
             remedy = f"Use `build --board {chosen}`, which looks for a leaner design"
             raise too_large("This build", record.layout, target, remedy)
         clock = clock or (record.clock_mhz if record.clock_given else target.clock_mhz)
-        return cls(design, target, clock, rtl_digest(design.folder))
+        front = design.fixed.front.spectrum
+        i2s = choose_i2s(front.spectrum if front else None, target, clock, samples, sample_bits)
+        return cls(design, target, clock, rtl_digest(design.folder), i2s)
 
     @property
     def place(self) -> Path:

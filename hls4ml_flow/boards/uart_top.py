@@ -26,7 +26,7 @@ _ACHIEVED = r"clkout0 frequency: ([\d.]+)|([\d.]+) MHz \(achieved"
 def write_uart_top(folder: Path, project: Project) -> list[str]:
     """Write a folder like `rtl/`, whose top is `TOP`. Returns its sources and memory files."""
     design, board, clock_mhz = project.design, project.board, project.clock_mhz
-    pins = board.pins
+    pins, i2s = board.pins, project.i2s
     assert pins
     rtl, ways = design.folder / "rtl", design.record.hardware.engine.ways
     divisor = round(clock_mhz * 1e6 / pins.baud)
@@ -40,8 +40,8 @@ def write_uart_top(folder: Path, project: Project) -> list[str]:
         )
     folder.mkdir(parents=True)
     monitor = rtl_sources(rtl)
-    uart = with_dependencies(sorted((FIRMWARE / "uart").glob("*.sv")))
-    sources = [*monitor, *(path for path in uart if rtl / path.name not in monitor)]
+    parts = [*(FIRMWARE / "uart").glob("*.sv"), *((FIRMWARE / "i2s").glob("*.sv") if i2s else ())]
+    sources = [*monitor, *(p for p in with_dependencies(parts) if rtl / p.name not in monitor)]
     for path in [*sources, *(rtl / name for name in design.memory_files())]:
         shutil.copyfile(path, folder / path.name)
     texts, pll_ports = {}, None
@@ -49,6 +49,8 @@ def write_uart_top(folder: Path, project: Project) -> list[str]:
         texts["hf_pll.v"], pll_ports = _pll(board, pins, clock_mhz)
     ports = [*CLOCK_PORTS, *monitor_ports(ways)]
     bridge = {port: port for port in port_names(FIRMWARE / "uart" / "hf_bridge.sv")}
+    if i2s:
+        bridge |= {f"s_axis_{s}": f"host_{s}" for s in ("tdata", "tuser", "tvalid", "tready")}
     texts[f"{TOP}.v"] = render(
         "board.v.j2",
         name=TOP,
@@ -58,7 +60,12 @@ def write_uart_top(folder: Path, project: Project) -> list[str]:
         divisor=divisor,
         pll_ports=pll_ports,
         ways=ways,
-        bridge_parameters={"WAYS": ways, "FRAME_BYTES": frame_bytes(design.record.layout)},
+        i2s=i2s,
+        bridge_parameters={
+            "WAYS": 1 if i2s else ways,
+            "FRAME_BYTES": frame_bytes(design.record.layout),
+            "SAMPLE_SOURCE": 2 if i2s else int(bool(design.record.layout.samples)),
+        },
         bridge_nets=bridge | {"write_ready": "s_axil_awready"},
         monitor=design.record.name,
         monitor_ports=ports,
@@ -75,12 +82,17 @@ def write_uart_top(folder: Path, project: Project) -> list[str]:
     return [*names, *design.memory_files()]
 
 
-def pin_constraints(board: Board) -> str:
-    pins = board.pins
-    assert pins
-    ports = ("clock", "button", "rx", "tx", "alarm_led", "healthy_led")
-    places = {port: getattr(pins, port) for port in ports if getattr(pins, port)}
-    return render("pins.j2", family=board.family, pins=pins, places=places)
+def pin_constraints(project: Project) -> str:
+    board, i2s = project.board, project.i2s
+    assert board.pins
+    return render(
+        "pins.j2",
+        family=board.family,
+        pins=board.pins,
+        places=board.pins.places | (i2s.places if i2s else {}),
+        i2s=i2s,
+        clock_mhz=project.clock_mhz,
+    )
 
 
 def _pll(board: Board, pins: Pins, clock_mhz: float) -> tuple[str, tuple[str, str]]:

@@ -21,7 +21,7 @@ def write(folder: Path, project: Project) -> None:
         files = [f"ip/{path}" for path in ("component.xml", *write_ip(folder / "ip", design))]
     else:
         files = [f"src/{name}" for name in write_uart_top(folder / "src", project)] + ["pins.xdc"]
-        (folder / "pins.xdc").write_text(pin_constraints(board))
+        (folder / "pins.xdc").write_text(pin_constraints(project))
     script = render(
         "vivado/build.tcl.j2",
         name=design.unique_name,

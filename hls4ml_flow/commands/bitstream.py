@@ -9,13 +9,18 @@ from hls4ml_flow.verification.report import REPORT_FILE, Report, Routed
 
 
 def bitstream(
-    folder: str | Path, *, board: str | Path | None = None, clock: float | None = None
+    folder: str | Path,
+    *,
+    board: str | Path | None = None,
+    clock: float | None = None,
+    samples: str | None = None,
+    sample_bits: int | None = None,
 ) -> Routed | None:
     """Write the board's project, run it, and add the result to `report.json`.
 
     Returns None if the board needs Vivado and there is none; the project is then ready to run.
     """
-    project = Project.open(folder, board, clock)
+    project = Project.open(folder, board, clock, samples, sample_bits)
     build, name = project.design.folder, project.board.name
     Report.load(build / REPORT_FILE)  # Find a damaged report before the long run, not after it.
     write_project(project)

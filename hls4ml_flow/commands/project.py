@@ -8,10 +8,15 @@ from hls4ml_flow.console import say
 
 
 def project(
-    folder: str | Path, *, board: str | Path | None = None, clock: float | None = None
+    folder: str | Path,
+    *,
+    board: str | Path | None = None,
+    clock: float | None = None,
+    samples: str | None = None,
+    sample_bits: int | None = None,
 ) -> Path:
     """Write `boards/<board>/`, which needs nothing outside itself, and return its path."""
-    opened = Project.open(folder, board, clock)
+    opened = Project.open(folder, board, clock, samples, sample_bits)
     write_project(opened)
     say(f"Wrote {opened.folder}. {how_to_run(opened)}")
     return opened.folder
