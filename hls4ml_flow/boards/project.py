@@ -44,6 +44,12 @@ class Project:
             remedy = f"Use `build --board {chosen}`, which looks for a leaner design"
             raise too_large("This build", record.layout, target, remedy)
         clock = clock or (record.clock_mhz if record.clock_given else target.clock_mhz)
+        if (taken := record.hardware.samples) and taken.sample_rate > taken.rate_at(clock):
+            raise FlowError(
+                f"At {clock:g} MHz this build takes {taken.rate_at(clock):,.0f} samples a "
+                f"second, and its recordings have {taken.sample_rate:,.0f}. Use `build --board "
+                f"{chosen}`, with this clock."
+            )
         front = design.fixed.front.spectrum
         i2s = choose_i2s(front.spectrum if front else None, target, clock, samples, sample_bits)
         return cls(design, target, clock, rtl_digest(design.folder), i2s)

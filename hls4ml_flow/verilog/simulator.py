@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -31,9 +31,9 @@ class Replayed(NamedTuple):
 
     words: NDArray[np.uint32]
     latency: NDArray[np.uint32]
-    """Cycles since the first input beat of the latest row."""
+    """Cycles since the first input beat of the row that it answers."""
     interval: NDArray[np.uint32]
-    """Cycles between the first input beats of the latest two rows."""
+    """Cycles between the first input beats of that row and the one before."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ class Simulator:
     output_bits: int
     patience: int
     """Cycles without a transfer after which the design counts as hung."""
+    waveform: Path | None = None
+    """Where a replay saves its last row, as VCD. That takes a slower program of its own."""
+    pace: int = 0
+    """If given, a replay offers a beat for one cycle in this many, whether or not it is taken."""
 
     def compile(self) -> Path:
         verilator, libraries = find_tool("verilator"), cocotb_config.libs_dir
@@ -55,6 +59,7 @@ class Simulator:
             *("--unroll-count", "4096", "--output-split", "0", "-MAKEFLAGS", "OPT_FAST=-O2"),
             *("-LDFLAGS", "-Lcocotb -lcocotbvpi_verilator", f"-DDESIGN={self.top}"),
             *(f"-GINPUT_BITS={self.input_bits}", f"-GOUTPUT_BITS={self.output_bits}"),
+            *(["--trace", "--trace-structs", "--no-trace-params"] if self.waveform else []),
         ]
 
         def compile_in(scratch: Path) -> Path:
@@ -75,21 +80,29 @@ class Simulator:
 
     def replay(
         self,
-        rows: NDArray[np.int32],
+        rows: NDArray[np.int32] | Iterable[NDArray[np.int32]],
         beats_out: int,
         report: Callable[[int], None] = lambda beats: None,
     ) -> Replayed:
-        """Stream rows of input words from the HDL side, at full speed, until `beats_out` return."""
+        """Stream rows of input words from the HDL side, at full speed, until `beats_out` return.
+
+        Rows of different lengths come one at a time.
+        """
         words_in, record = self.input_bits // 32, self.output_bits // 32 + _TIMING_WORDS
-        beats = rows.reshape(len(rows), -1, words_in)
-        is_last = np.zeros((*beats.shape[:2], 1), np.int32)
-        is_last[:, -1] = 1
         with self._workspace() as scratch:
-            np.concatenate([is_last, beats[..., ::-1]], axis=2).astype(">i4").tofile(
-                scratch / "beats"
-            )
+            sent = 0
+            with (scratch / "beats").open("wb") as file:
+                for group in [rows] if isinstance(rows, np.ndarray) else (r[None] for r in rows):
+                    beats = group.reshape(len(group), -1, words_in)
+                    is_last = np.zeros((*beats.shape[:2], 1), np.int32)
+                    is_last[:, -1] = 1
+                    file.write(np.dstack([is_last, beats[..., ::-1]]).astype(">i4").tobytes())
+                    sent += len(group)
+            plusargs = {"expected": beats_out, "patience": self.patience, "pace": self.pace}
+            if self.waveform:
+                plusargs["unseen_rows"] = sent - 1
             with watching(scratch / "results", 4 * record, report):
-                self._run(scratch, "replay", {"expected": beats_out, "patience": self.patience})
+                self._run(scratch, "replay", plusargs)
             table = np.fromfile(scratch / "results", "<u4").reshape(-1, record)
         return Replayed(table[:, :-_TIMING_WORDS], table[:, -2], table[:, -1])
 
@@ -129,6 +142,8 @@ class Simulator:
         }
         # Registers start from seeded noise, so that a missing reset shows.
         command: list[str | Path] = [self.compile(), "+verilator+rand+reset+2", "+verilator+seed+1"]
+        if self.waveform:
+            command += ["--trace", "--trace-file", self.waveform.absolute()]
         log = run([*command, *(f"+{k}={v}" for k, v in plusargs.items())], scratch, environment)
         if not (scratch / "results.xml").exists():
             raise ToolFailure(
