@@ -122,7 +122,9 @@ _ON_BOARD = [
 _MONITOR = [
     _FOLDER,
     _option("port", "PORT", "the board's serial port, such as /dev/ttyUSB1"),
-    _option("--data", "DATA", "rows or waveforms to send; without them, watch the board", nargs="+"),
+    _option(
+        "--data", "DATA", "rows or waveforms to send; without them, watch the board", nargs="+"
+    ),
     _switch("--learn", "begin each machine's baseline with its first row"),
     _option("--set", "NAME=VALUE", "conditions, for a board that samples by I2S", nargs="+"),
     _option("--slot", "N", "the machine, for a board that samples by I2S", int),

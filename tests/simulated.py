@@ -19,18 +19,20 @@ HARNESS = Path(__file__).with_name("harness")
 
 
 def verilate(sources, top, harness, *options):
-    sources = [*sources, HARNESS / harness]
+    sources, headers = [*sources, HARNESS / harness], sorted(HARNESS.glob("*.h"))
     options = ["--top-module", top, "--prefix", "Vtop", "-Wno-fatal", "--Mdir", ".", *options]
 
     def compile_in(scratch):
         names = [Path(shutil.copy(source, scratch)).name for source in sources]
+        for header in headers:
+            shutil.copy(header, scratch)
         quick = ["--output-split", "0", "-MAKEFLAGS", "OPT_FAST=-O1 OPT_GLOBAL=-O0"]
         find_tool("verilator").run(
             "--cc", "--exe", "--build", *quick, *options, *names, cwd=scratch
         )
         return scratch / "Vtop"
 
-    return compiled([*options, *(source.read_bytes() for source in sources)], compile_in)
+    return compiled([*options, *(file.read_bytes() for file in [*sources, *headers])], compile_in)
 
 
 @contextmanager

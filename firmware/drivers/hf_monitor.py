@@ -207,7 +207,9 @@ class Monitor:
             raise
 
     @classmethod
-    def over_dma(cls: type[_Self], overlay: Any, folder: str | Path, timeout: float = 10.0) -> _Self:
+    def over_dma(
+        cls: type[_Self], overlay: Any, folder: str | Path, timeout: float = 10.0
+    ) -> _Self:
         batch = _open(folder)[1]["registers"]["control.batch"]
         return cls(DmaLink(overlay, batch, timeout), folder, timeout)
 

@@ -46,7 +46,9 @@ class WaveformMonitor(hf_monitor.Monitor):
         names = [column["name"] for column in columns]
         if unknown := [name for name in values if name not in names]:
             raise hf_monitor.MonitorError(f"There is no condition {unknown[0]!r} among {names}.")
-        words = {name: hf_monitor._word(values[name], columns[names.index(name)], 0) for name in values}
+        words = {
+            name: hf_monitor._word(values[name], columns[names.index(name)], 0) for name in values
+        }
         for name, word in words.items():
             held = max(-_SAMPLE_MAX, min(_SAMPLE_MAX, word))
             held = ~_SAMPLE_MAX if word == hf_monitor._MISSING else held

@@ -1,6 +1,7 @@
 // A Verilated board top whose UART pins are wired to a terminal, given as a file descriptor.
 // Arguments: that descriptor, and the cycles in one bit. SIGUSR1 starts noise on both lines and
 // SIGUSR2 ends it. The LED pins' levels are printed whenever they change.
+// With I2S defined, the converter of i2s_converter.h is wired up too.
 #include <poll.h>
 #include <signal.h>
 #include <unistd.h>
@@ -10,6 +11,9 @@
 #include <random>
 
 #include "Vtop.h"
+#ifdef I2S
+#include "i2s_converter.h"
+#endif
 
 static volatile sig_atomic_t noisy;
 
@@ -24,8 +28,14 @@ int main(int argc, char **argv) {
     long sent_at = -1000000, heard_at = -1, quiet = 0, flipped_until[2] = {0, 0};
     int sending = 0, heard = 0, heard_bits = 0, leds = -1;
     top.button = 1;
+#ifdef I2S
+    Converter converter(top);
+#endif
 
     for (long cycle = 0;; cycle++, quiet++) {
+#ifdef I2S
+        if (converter.advance(sent_at == cycle - 1)) quiet = 0;
+#endif
         int bit = (cycle - sent_at) / bit_cycles;
         if (bit >= 10 && cycle > 300 && (bit == 10 || cycle % 64 == 0)) {
             // Time stands still once the board has had long enough to answer.
