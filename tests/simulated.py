@@ -135,3 +135,40 @@ def assert_reference(results, design, dataset):
 def score_all(monitor, dataset):
     first, *others = rows_of(dataset)
     return [monitor.score(first, learn=True), *monitor.score_rows(others)]
+
+
+def i2s_options(design, source):
+    lines = (len(design.roles.spectrum.channels) + 1) // 2
+    return ["-CFLAGS", f"-DI2S={lines}" + " -DI2S_MASTER" * (source == "i2s-master")]
+
+
+def i2s_frames(samples, cycles, slot_bits=32):
+    """What `i2s_converter.h` plays, from samples in units of full scale."""
+    fields = [("cycles", "f8"), ("slot_bits", "i4"), ("samples", "i4", 8)]
+    frames = np.zeros(len(samples), np.dtype(fields, align=True))
+    frames["cycles"], frames["slot_bits"] = cycles, slot_bits
+    frames["samples"][:, : samples.shape[1]] = np.floor(samples * 2**31)
+    return frames
+
+
+def hear_a_recording(monitor, count, learn=False):
+    """The converter rewinds with the request. The first result may be of the recording before."""
+    monitor.start_recording(learn=learn)
+    monitor.link.unasked.clear()
+    for _ in range(3 * count):
+        if len(monitor.link.unasked) < count:
+            monitor.link.receive()
+    return [monitor.decode(result) for _, result in monitor.link.unasked]
+
+
+def assert_heard(results, design, samples, windows_of):
+    """A recording starts within a frame or two of the converter's rewinding."""
+    starts = [windows_of(samples[late:]) for late in range(3)]
+    matches = [
+        (results[stale:], rows.take(slice(len(results) - stale)))
+        for rows in starts
+        for stale in (0, 1)
+        if design.fixed.read(rows).score[len(results) - stale - 1] == results[-1].score > 0
+    ]
+    assert matches, results
+    assert_reference(matches[0][0], design, matches[0][1])
