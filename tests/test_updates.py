@@ -158,6 +158,24 @@ def test_the_self_test_finds_one_wrong_bit(demo, tmp_path, memory, bit):
     assert_reference(score_all(monitor, demo.rows), demo.deployed, demo.rows)
 
 
+@pytest.mark.parametrize("kind", ["serial", "parallel"])
+def test_no_row_is_healthy_with_a_blank_memory_that_the_self_test_skips(demo, tanh, tmp_path, kind):
+    design = demo.deployed if kind == "serial" else tanh.deployed
+    rows = demo.rows if kind == "serial" else design.rows().take(slice(40))
+
+    def reads_healthy(memories):
+        monitor = Monitor.over_dma(Ip(design, memories), design.folder)
+        return any(result.healthy for result in score_all(monitor, rows))
+
+    source = design.folder / "ip" / "src"
+    assert reads_healthy(source)
+    for name in {"COEFFICIENT", "BOX", "LIMIT", "LEVEL"} & design.record.layout.memories.keys():
+        (file,) = source.glob(f"*_{name.lower()}.mem")
+        memories = shutil.copytree(source, tmp_path / file.stem)
+        (memories / file.name).write_text("0\n" * len(file.read_text().split()))
+        assert not reads_healthy(memories), file.name
+
+
 def test_the_driver_refuses_what_would_stop_a_working_model(demo, running, small_build, tmp_path):
     ip, monitor = running
     with pytest.raises(MonitorError, match="build it with --like"):

@@ -128,7 +128,11 @@ module hf_conditioning #(
     end
   end
 
-  assign saturated = valid && |at_limit;
+  // No model has a gain of zero. A memory that was never filled has, and would hide every fault.
+  logic is_blank_q;
+  always_ff @(posedge clk) if (words_valid) is_blank_q <= entries[MEAN_BITS+:GAIN_BITS] == 0;
+
+  assign saturated = valid && (|at_limit || is_blank_q);
 
   wire unused_conditions = ^conditions;
 endmodule

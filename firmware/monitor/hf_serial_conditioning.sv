@@ -45,7 +45,7 @@ module hf_serial_conditioning #(
   logic signed [PRODUCT_BITS-1:0] product_q;
   logic signed [SUM_BITS-1:0] sum_q;
   logic signed [DIFFERENCE_BITS-1:0] narrow;
-  logic at_limit;
+  logic at_limit, is_blank_q;
 
   // Bit n is high n cycles after the word came.
   wire [STEPS:0] step = {later_q, words_valid};
@@ -55,7 +55,7 @@ module hf_serial_conditioning #(
 
   assign ready = step[PERIOD-2:0] == 0;
   assign valid = step[SLOPES+6];
-  assign saturated = valid && at_limit;
+  assign saturated = valid && (at_limit || is_blank_q);
 
   hf_rom #(
       .SECTION(hf_load_pkg::COEFFICIENT),
@@ -89,6 +89,7 @@ module hf_serial_conditioning #(
     for (int i = 0; i < SLOPES; i++)
       if (step[i+1]) operand_q <= OPERAND_BITS'($signed(conditions[32*i+:24]));
     product_q <= operand_q * coefficient;
+    if (step[SLOPES+4]) is_blank_q <= coefficient == 0;
     sum_q <= step[1] ? '0 : sum_q + SUM_BITS'(product_q);
   end
 
