@@ -163,7 +163,7 @@ def hear_a_recording(monitor, count, learn=False):
 
 def assert_heard(results, design, samples, windows_of):
     """A recording starts within a frame or two of the converter's rewinding."""
-    starts = [windows_of(samples[late:]) for late in range(3)]
+    starts = [windows_of(samples[np.arange(late, len(samples)).clip(0)]) for late in range(-2, 3)]
     matches = [
         (results[stale:], rows.take(slice(len(results) - stale)))
         for rows in starts

@@ -44,7 +44,8 @@ def noise(seed, frames, channels=1):
 def built(folder, table, board, clock=None, **roles):
     options = {"window": WINDOW, "hop": HOP, "sample_rate": RATE, "bands": 4, "full_scale": 1.0}
     train(table, folder / "model", **roles, **options, steps=50, false_alarm_rate=0.002)
-    return build(folder / "model", folder / "build", board=board, clock=clock, multipliers=1)
+    options = {"board": board, "clock": clock, "multipliers": 1, "tolerance": 0.05}
+    return build(folder / "model", folder / "build", **options)
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +141,10 @@ def test_samples_by_dma_and_from_c_give_the_references_scores(single, tmp_path, 
     monkeypatch.setitem(sys.modules, "pynq", SimpleNamespace(allocate=allocate))
     samples = eventful()
     samples[HOP * 9] = np.nan
-    monitor, expected = WaveformMonitor.over_dma(Ip(single), single.folder), windows_of(single, samples)
+    monitor, expected = (
+        WaveformMonitor.over_dma(Ip(single), single.folder),
+        windows_of(single, samples),
+    )
     assert_reference(results := score_in_pieces(monitor, samples), single, expected)
     with pytest.raises(MonitorError, match=r"a number for each of \['x'\]"):
         monitor.score_samples([[1, 2]])

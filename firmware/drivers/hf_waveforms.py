@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ _START, _CONDITION = 0x20 << 24, 0x40 << 24
 _SAMPLE_MAX = 2**23 - 1
 _I2S = 2
 _NUMBERS = 64
+_MOST_UNHEARD = 10_000
 
 LOST = hf_monitor.Result("lost", math.nan, math.nan, "", False, False, False, ())
 """Stands for a result that the serial line damaged."""
@@ -30,6 +32,8 @@ class WaveformMonitor(hf_monitor.Monitor):
         self._serial = link if isinstance(link, hf_monitor.SerialLink) else None
         self.has_i2s = self._serial is not None and self._serial.send([]) == _I2S
         """The board takes its own samples."""
+        if self._serial and self.has_i2s:  # Its results come whether or not anyone listens.
+            self._serial.unasked = deque(maxlen=_MOST_UNHEARD)
         self._unsent: list[int] = []
         self._frames_due = 0
         self._next_number: int | None = None
@@ -71,11 +75,13 @@ class WaveformMonitor(hf_monitor.Monitor):
         return self.score_words(windows)
 
     def listen(self) -> Iterator[hf_monitor.Result]:
-        """Each window's result, from a board that takes its own samples. It never ends."""
+        """Each window's result from now on, from a board that takes its own samples."""
         if not (self._serial and self.has_i2s):
             raise hf_monitor.MonitorError("This board's samples come from the host. Send some.")
         samples = self.interface["samples"]
         patience = self._timeout / 10 + 2 * samples["window"] / samples["sample_rate"]
+        self._serial.unasked.clear()
+        self._next_number = None
         while True:
             deadline = time.monotonic() + patience
             while not self._serial.unasked and time.monotonic() < deadline:

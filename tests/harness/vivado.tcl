@@ -28,7 +28,8 @@ foreach name {
     get_bd_cells get_bd_pins get_bd_intf_pins connect_bd_net connect_bd_intf_net assign_bd_address
     validate_bd_design save_bd_design get_files generate_target make_wrapper wait_on_run get_runs
     open_run report_timing_summary report_utilization get_timing_paths get_cells
-    get_ports set_false_path create_clock ipgui::add_param ipgui::add_page
+    get_ports get_clocks set_false_path set_input_delay set_max_delay create_clock
+    ipgui::add_param ipgui::add_page
     ipx::package_project ipx::current_core ipx::remove_all_bus_interface ipx::get_memory_maps
     ipx::remove_memory_map ipx::add_bus_interface ipx::add_port_map ipx::add_bus_parameter
     ipx::get_ports ipx::add_memory_map ipx::add_address_block ipx::get_bus_interfaces
