@@ -100,6 +100,7 @@ _BUILD = [
     _option("--multipliers", "N", "the most that the network may use", int),
     _option("--latency", "TIME", "the smallest engine this quick: 3us, or cycles"),
     _option("--rate", "HZ", "the smallest engine that takes this many rows a second", float),
+    _switch("--unrolled", "logic for every weight, and a result in every cycle"),
     _option("--board", "BOARD", "size the design to fit this board: a name, or a .toml file"),
     _option("--clock", "MHZ", "the clock that times refer to", float),
     _option("--like", "DIR", "make an update for the hardware of this deployed build"),

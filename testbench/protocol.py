@@ -172,7 +172,7 @@ async def watchdog_flags_silence(dut: Any) -> None:
     assert not await harness.read("state.silent"), "still silent after a row"
 
 
-@cocotb.test(skip=NOTHING_IS_OK or CASE.self_test_cycles > MOST_SELF_TEST_CYCLES)
+@cocotb.test(skip=NOTHING_IS_OK or CASE.unrolled or CASE.self_test_cycles > MOST_SELF_TEST_CYCLES)
 async def self_test_passes_and_leaves_no_trace(dut: Any) -> None:
     harness = await started(dut, 11)
     assert await harness.read("hardware.id") == CASE.hardware_id, "hardware is wrong"
@@ -248,7 +248,23 @@ async def machine_state_is_saved_and_restored(dut: Any) -> None:
     assert (await harness.score([CASE.slots, *last_row[1:]])).status == INVALID, "no such slot"
 
 
-@cocotb.test()
+@cocotb.test(skip=not CASE.unrolled)
+async def a_full_pipeline_waits_and_loses_nothing(dut: Any) -> None:
+    harness = await Harness.start(dut, 13)
+    await harness.write("debounce", needed=1, window=1)
+    rows = CASE.rows * (2 * CASE.latency // len(CASE.rows) + 2)
+    harness.sink.pause = True
+    for row in rows:
+        harness.send(row)
+    await harness.pass_cycles(len(rows) + CASE.latency)
+    assert not dut.s_axis_tready.value, "rows are taken while no result can leave"
+    harness.sink.pause = False
+    for index in range(len(rows)):
+        found, expected = await harness.receive(), CASE.results[index % len(CASE.rows)]
+        assert found.score == expected[0], f"row {index} gave {found} after a long stall"
+
+
+@cocotb.test(skip=CASE.unrolled)
 async def an_unfinished_load_makes_rows_invalid(dut: Any) -> None:
     """Last of all, since reset does not bring the model back."""
     harness = await started(dut, 12)

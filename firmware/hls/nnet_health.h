@@ -76,6 +76,15 @@ template <int COUNT, class data_T, class res_T> void copy(data_T data[], res_T r
         res[i] = data[i];
 }
 
+// A result of an adder graph. One whose magnitude needs more than REACH bits goes to the rail.
+template <int REACH, bool RECTIFIED, class res_T> void settle(long long value, res_T &res) {
+    #pragma HLS INLINE
+    const long long limit = 1LL << REACH, rail = (1LL << (res_T::width - 1)) - 1;
+    if (RECTIFIED && value < 0)
+        value = 0;
+    res = from_raw_bits<res_T>(value >= limit ? rail : value < -limit ? ~rail : value);
+}
+
 template <class T> bool at_rail(const T &value) {
     #pragma HLS INLINE
     const ap_int<T::width> high = (1LL << (T::width - 1)) - 1;

@@ -10,6 +10,8 @@ from hls4ml_flow.verilog.room import misfit
 
 def open_deployed(like: Path, out: Path) -> DesignRecord:
     record = open_build(like).record
+    if record.hardware.unrolled:
+        raise FlowError(f"{like} is unrolled, so its weights are logic. Deploy a new bitstream.")
     if out.exists() and out.samefile(like):
         raise FlowError(f"{like} is the model that the board starts with. Choose another --out.")
     return record

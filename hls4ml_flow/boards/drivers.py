@@ -8,14 +8,15 @@ from hls4ml_flow.sources import FIRMWARE, render
 from hls4ml_flow.verilog.registers import register_fields
 
 
-def write_drivers(folder: Path, name: str, interface: Path, image: bytes) -> None:
+def write_drivers(folder: Path, name: str, interface: Path, image: bytes | None) -> None:
     folder.mkdir()
     for suffix in ("py", "h", "c"):
         shutil.copyfile(
             FIRMWARE / "drivers" / f"hf_monitor.{suffix}", folder / f"hf_monitor.{suffix}"
         )
     shutil.copyfile(interface, folder / interface.name)
-    (folder / "model.bin").write_bytes(image)
+    if image:
+        (folder / "model.bin").write_bytes(image)
     (folder / "hf_registers.h").write_text(render("hf_registers.h.j2", fields=register_fields()))
     facts = json.loads(interface.read_text()) | {"name": f"{name}_design", "c_string": _c_string}
     (folder / f"{name}_design.h").write_text(render("design.h.j2", **facts))

@@ -67,3 +67,12 @@ def _luts(front: dict[str, int], engine: dict[str, int]) -> int:
 
 def _numbers(parameters: Parameters) -> dict[str, int]:
     return {name: value for name, value in parameters.items() if isinstance(value, int)}
+
+
+def products(layout: Layout) -> list[Multipliers]:
+    """Those of an unrolled design."""
+    return [
+        Multipliers(int(number), *map(int, name.split("_")[1:]))
+        for name, number in layout.engine.items()
+        if name.startswith("PRODUCTS_")
+    ]

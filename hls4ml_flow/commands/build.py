@@ -14,6 +14,7 @@ from hls4ml_flow.boards.deployed import check_same_inputs, open_deployed
 from hls4ml_flow.boards.drivers import write_drivers
 from hls4ml_flow.boards.ip import write_ip
 from hls4ml_flow.boards.sizing import Sizer
+from hls4ml_flow.boards.unrolled import check_model, check_options, size_pipeline
 from hls4ml_flow.commands.float_monitor import float_monitor
 from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset, roles_from
@@ -26,6 +27,8 @@ from hls4ml_flow.importers.scaler import Scaler
 from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.monitor.readings import MAX_DEBOUNCE, Debounce
 from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS, quantize_monitor
+from hls4ml_flow.unrolled.monitor import write_pipeline
+from hls4ml_flow.unrolled.search import quantize_unrolled
 from hls4ml_flow.verification import design
 from hls4ml_flow.verification.report import Report
 from hls4ml_flow.verilog.budget import allowed_cycles
@@ -66,6 +69,7 @@ def build(
     multipliers: int | None = None,
     latency: str | int | None = None,
     rate: float | None = None,
+    unrolled: bool = False,
     board: str | Path | None = None,
     clock: float | None = None,
     like: str | Path | None = None,
@@ -100,6 +104,9 @@ def build(
             raise FlowError(f"--{option} is {value!r}. Give {what} from {low:g} to {high:g}.")
     target, clock_given = None if board is None else find_board(board), clock is not None
     own_board = Path(str(board)).read_bytes() if str(board).endswith(".toml") else None
+    if unrolled:
+        sizes = {"multipliers": multipliers, "latency": latency, "rate": rate}
+        check_options(sizes | {"like": like, "spare-bits": spare_bits})
     deployed = None
     if like is not None:
         chosen = multipliers, latency, rate, board, clock, watchdog, machines
@@ -139,42 +146,54 @@ def build(
         check_same_inputs(monitor, deployed)
     slots = deployed.hardware.machine_slots if deployed else _slots(monitor, dataset, machines)
 
-    fixed, precision, searched_rows = quantize_monitor(
-        monitor,
-        dataset,
-        tolerance=tolerance,
-        max_bits=max_bits,
-        seed=seed,
-        spare_bits=spare_bits,
-        like=(deployed.fixed, deployed.precision) if deployed else None,
-    )
     top = deployed.name if deployed else name + _NAME_SUFFIX
-    with progress("Scheduling the engine"):
-        lowered, _ = lower(model_graph(fixed.network, "Verilog", top))
-        sizer = Sizer(lowered, fixed, monitor.front.features, slots, spare_bits)
-        if deployed:
-            assembly, latency_cycles = sizer.like(deployed.layout)
-        elif target:
-            assembly, latency_cycles = sizer.on_board(target, multipliers, cycles, clock)
-        else:
-            assembly, latency_cycles = sizer.unbounded(multipliers, cycles)
-    program, layout, shape = assembly.program, assembly.layout, assembly.program.shape
-    hardware = design.Hardware(
-        macs=monitor.network.macs(),
-        multipliers=shape.multipliers,
-        other_multipliers=other_multipliers(layout),
-        weight_bits=program.weight_bits,
-        input_beat_bits=32 * shape.ways,
-        engine=shape,
-        serial_front=bool(layout.front["SERIAL"]),
-        machine_slots=slots,
-        estimated_latency_cycles=latency_cycles,
-    )
+    if unrolled:
+        check_model(monitor)
+        fixed, precision, searched_rows = quantize_unrolled(
+            monitor, dataset, tolerance=tolerance, max_bits=max_bits, seed=seed
+        )
+        pipeline, hardware = size_pipeline(monitor, fixed, clock, target)
+        layout, shape = pipeline.layout, hardware.engine
+    else:
+        fixed, precision, searched_rows = quantize_monitor(
+            monitor,
+            dataset,
+            tolerance=tolerance,
+            max_bits=max_bits,
+            seed=seed,
+            spare_bits=spare_bits,
+            like=(deployed.fixed, deployed.precision) if deployed else None,
+        )
+        with progress("Scheduling the engine"):
+            lowered, _ = lower(model_graph(fixed.network, "Verilog", top))
+            sizer = Sizer(lowered, fixed, monitor.front.features, slots, spare_bits)
+            if deployed:
+                assembly, latency_cycles = sizer.like(deployed.layout)
+            elif target:
+                assembly, latency_cycles = sizer.on_board(target, multipliers, cycles, clock)
+            else:
+                assembly, latency_cycles = sizer.unbounded(multipliers, cycles)
+        program, layout, shape = assembly.program, assembly.layout, assembly.program.shape
+        hardware = design.Hardware(
+            macs=monitor.network.macs(),
+            multipliers=shape.multipliers,
+            other_multipliers=other_multipliers(layout),
+            weight_bits=program.weight_bits,
+            input_beat_bits=32 * shape.ways,
+            engine=shape,
+            serial_front=bool(layout.front["SERIAL"]),
+            machine_slots=slots,
+            estimated_latency_cycles=latency_cycles,
+        )
     design_id = zlib.crc32(
         f"{fixed.model_dump_json()} {layout.hardware_id} {watchdog_cycles}".encode()
     )
     with progress("Writing the build"), folders.replacing(Path(out), design.KIND) as staging:
-        image = write_monitor(staging / "rtl", top, fixed, assembly, watchdog_cycles, design_id)
+        rtl, image = staging / "rtl", None
+        if unrolled:
+            write_pipeline(rtl, top, fixed, pipeline, watchdog_cycles, design_id)
+        else:
+            image = write_monitor(rtl, top, fixed, assembly, watchdog_cycles, design_id)
         interface = staging / "rtl" / "interface.json"
         write_interface(
             interface,

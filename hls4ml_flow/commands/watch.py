@@ -73,7 +73,8 @@ def _frames(design: Design, dataset: Dataset, learn: bool) -> list[list[int]]:
             f"The rows are from {machines} machines, and the hardware serves {slots}. Send fewer, "
             "or build with more --machines."
         )
-    frames = row_frames(words, front.regime(words) != UNKNOWN, hardware.engine.ways, slots)
+    known = front.regime(words) != UNKNOWN
+    frames = row_frames(words, known, hardware.engine.ways, slots, hardware.unrolled)
     if slots and not learn:
         frames[:, 0] &= ~np.int32(LEARN)
     return list(frames.tolist())

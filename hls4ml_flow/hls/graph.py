@@ -8,6 +8,7 @@ from hls4ml.utils.config import create_config
 
 from hls4ml_flow.hls.layers import register_layers
 from hls4ml_flow.network.graph import INPUT, Gather, Rounding
+from hls4ml_flow.quantize.adders import FixedAdders
 from hls4ml_flow.quantize.arithmetic import signed_bits
 from hls4ml_flow.quantize.network import (
     SCORE_BITS,
@@ -62,6 +63,8 @@ class _Builder:
             self._add_dense(node)
         elif isinstance(node, FixedLoop):
             self._add_loop(node)
+        elif isinstance(node, FixedAdders):
+            self._add_tensor("Adders", node.name, inputs, node=node)
         elif isinstance(node, FixedRelu):
             self._add_tensor("Activation", node.name, inputs, activation="relu")
         elif isinstance(node, Gather):

@@ -10,7 +10,7 @@ from hls4ml.model.layers import Layer, register_layer
 from hls4ml.model.types import IntegerPrecisionType, NamedType
 
 from hls4ml_flow.quantize.arithmetic import signed_bits
-from hls4ml_flow.sources import FIRMWARE
+from hls4ml_flow.sources import FIRMWARE, render
 
 
 class _Added(Layer):
@@ -94,6 +94,15 @@ class GatherBits(_Added):
         ]
 
 
+class Adders(_Added):
+    """A graph of shifts and adders on its inputs' raw bits, as the `FixedAdders` in `node`."""
+
+    def lines(self, inputs: list[Any], output: str) -> list[str]:
+        values = [f"{tensor.name}[{at}]" for tensor in inputs for at in range(tensor.size())]
+        facts = {"values": values, "output": output, "node": self.get_attr("node")}
+        return render("adders.cpp.j2", **facts).splitlines()
+
+
 class LoopState(_Added):
     """A loop's state: its input if `has_initial`, or else zero, until `LoopEnd` changes it."""
 
@@ -155,7 +164,7 @@ class HealthScore(_Added):
 
 _CONFIGURED = (Interpolation, DensePatches)
 _LOOPS = (LoopState, LoopStart, LoopRails, LoopCollect, LoopEnd)
-_LAYERS = (*_CONFIGURED, *_LOOPS, GatherBits, HealthScore)
+_LAYERS = (*_CONFIGURED, *_LOOPS, GatherBits, Adders, HealthScore)
 
 
 class _Config(LayerConfigTemplate):

@@ -31,7 +31,8 @@ def layer_errors(
     added = {INPUT: (0, rounded[INPUT] - inputs)}
     for position, node in enumerate(network.nodes, start=1):
         ideal = run_nodes([node], dict(rounded), apply_node)[node.name]
-        if isinstance(node, Gather):  # It adds no error, and may mix binary points.
+        # A Gather adds no error, and may mix binary points. An adder graph absorbs its reader.
+        if isinstance(node, Gather) or node.name not in rounded:
             rounded[node.name] = ideal
         else:
             added[node.name] = position, rounded[node.name] - ideal

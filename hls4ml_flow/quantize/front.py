@@ -53,6 +53,8 @@ class FixedFront(Record):
     """A result at or beyond `limit` or `~limit` saturates the row."""
     machines: FixedMachines | None
     window: int
+    one_beat: bool = False
+    """A row is a single beat, so no padding follows its header."""
 
     @property
     def has_state(self) -> bool:

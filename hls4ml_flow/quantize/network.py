@@ -24,6 +24,7 @@ from hls4ml_flow.network.graph import (
     multiply,
     run_nodes,
 )
+from hls4ml_flow.quantize.adders import FixedAdders
 from hls4ml_flow.quantize.arithmetic import rails, shift_rounding
 from hls4ml_flow.records import Ints, Record
 
@@ -99,7 +100,7 @@ class FixedLoop(Loop):
 
 # A Gather moves raw bits. Where its sources' binary points differ, its readers' weights make up.
 FixedNode = Annotated[
-    FixedDense | FixedRelu | FixedTable | FixedCombine | Gather | FixedLoop,
+    FixedDense | FixedRelu | FixedTable | FixedCombine | Gather | FixedLoop | FixedAdders,
     Field(discriminator="kind"),
 ]
 FixedLoop.model_rebuild()
@@ -120,11 +121,10 @@ class FixedNetwork(Record):
     """The float score that one count of the hardware's score stands for."""
 
     def run(self, inputs: Ints) -> dict[str, Ints]:
-        return run_nodes(self.nodes, {INPUT: inputs}, self._apply)
+        return run_nodes(self.nodes, {INPUT: inputs}, self.apply)
 
-    def _apply(
-        self, node: FixedDense | FixedRelu | FixedTable | FixedCombine | Gather, tensors: Tensors
-    ) -> Ints:
+    def apply(self, node: FixedNode, tensors: Tensors) -> Ints:
+        assert not isinstance(node, FixedLoop)
         if isinstance(node, Gather):
             return node.apply(tensors)
         if isinstance(node, FixedCombine):

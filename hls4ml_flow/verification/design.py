@@ -30,6 +30,8 @@ class Hardware(Record):
     engine: Shape
     serial_front: bool
     """The front end has one multiplier and one comparator, to fit a small part."""
+    unrolled: bool = False
+    """Each weight is logic, and the engine's `ways` is only the words of a beat."""
     machine_slots: int
     estimated_latency_cycles: int
     latency_cycles: int | None = None

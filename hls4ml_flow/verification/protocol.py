@@ -10,7 +10,6 @@ from hls4ml_flow.verification.design import Design
 from hls4ml_flow.verification.simulate import row_frames, simulator_for
 from hls4ml_flow.verilog import frames
 from hls4ml_flow.verilog.registers import register_fields
-from hls4ml_flow.verilog.schedule import ceil_div
 
 _WORDS = 800
 """The rows are limited to about this many words, as Python handles each beat."""
@@ -41,7 +40,8 @@ def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
             design.fixed.read_words(words), design.fixed.network.score_lsb
         ).tolist(),
         "ways": ways,
-        "first_feature": ceil_div(header_words, ways) * ways,
+        "first_feature": frames.first_feature(header_words, ways, hardware.unrolled),
+        "unrolled": hardware.unrolled,
         "features": words.features.shape[1],
         "columns": words.conditions.shape[1],
         "slots": hardware.machine_slots,

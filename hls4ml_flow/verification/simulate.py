@@ -44,7 +44,8 @@ def simulator_for(design: Design) -> Simulator:
 def row_frames(design: Design, words: Words) -> NDArray[np.int32]:
     hardware = design.record.hardware
     known = design.fixed.front.regime(words) != UNKNOWN
-    return frames.row_frames(words, known, hardware.engine.ways, hardware.machine_slots)
+    ways, slots = hardware.engine.ways, hardware.machine_slots
+    return frames.row_frames(words, known, ways, slots, hardware.unrolled)
 
 
 def run_rtl(design: Design, words: Words) -> RtlRun:

@@ -19,12 +19,20 @@ def frames(header: Ints, features: Ints, invalid: Bools, ways: int) -> NDArray[n
     return np.hstack(parts).astype(np.int32)
 
 
-def row_frames(words: Words, known: Bools, ways: int, slots: int) -> NDArray[np.int32]:
+def first_feature(header_words: int, ways: int, one_beat: bool) -> int:
+    return header_words if one_beat else header_words + -header_words % ways
+
+
+def row_frames(
+    words: Words, known: Bools, ways: int, slots: int, one_beat: bool = False
+) -> NDArray[np.int32]:
     """Frames in which each machine takes a slot, and learns from its first row that is `known`.
 
     Machines that share a slot must follow one another.
     """
     header = words.conditions
+    if one_beat:
+        return frames(header[:, :0], np.hstack([header, words.features]), words.invalid, ways)
     if slots:
         machine_word = words.machine % slots
         rows = np.flatnonzero(known)

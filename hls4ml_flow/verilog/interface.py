@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hls4ml_flow.monitor.monitor import FrontEnd
 from hls4ml_flow.quantize.monitor import FixedMonitor
+from hls4ml_flow.verilog import frames
 from hls4ml_flow.verilog.registers import register_fields
 from hls4ml_flow.verilog.schedule import ceil_div
 
@@ -22,14 +23,15 @@ def write_interface(
 ) -> None:
     features, regimes = front.features, fixed.front.regimes
     first_condition = int(slots > 0)
-    first_feature = ceil_div(first_condition + len(regimes.columns), ways) * ways
+    header_words = first_condition + len(regimes.columns)
+    first_feature = frames.first_feature(header_words, ways, fixed.front.one_beat)
     fractions = fixed.front.word_fractions.tolist()
     content = {
         "format": FORMAT,
         "design_id": design_id,
         "hardware_id": hardware_id,
         "words_per_beat": ways,
-        "words_per_row": first_feature + ceil_div(len(features), ways) * ways,
+        "words_per_row": ceil_div(first_feature + len(features), ways) * ways,
         "machine_slots": slots,
         "window_rows": fixed.front.window,
         "conditions": [
