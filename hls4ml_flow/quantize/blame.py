@@ -27,7 +27,7 @@ def layer_errors(
     inputs = inputs[:: len(inputs) // (affordable(network, _MOST_ROWS, fewest=300) // 3) + 1]
     inputs = inputs[run_network(network, inputs)[0] <= ACCURATE_UP_TO * monitor.threshold[regime]]
     integers = fixed.run(to_saturated(inputs, fixed.fractions[INPUT], *rails(fixed.bits)))
-    rounded = {name: np.ldexp(values, -fixed.fractions[name]) for name, values in integers.items()}
+    rounded = {name: fixed.as_float(name, values) for name, values in integers.items()}
     added = {INPUT: (0, rounded[INPUT] - inputs)}
     for position, node in enumerate(network.nodes, start=1):
         ideal = run_nodes([node], dict(rounded), apply_node)[node.name]

@@ -77,6 +77,21 @@ class FaultMaker:
         rows[len(rows) - len(steps) :, : self._features] += steps
         return rows[:, : self._features]
 
+    def changing(self, count: int) -> Floats:
+        """Windows over a recording, which can each hold several faults. None for single rows."""
+        if self._window == 1:
+            return flatten(self._healthy[:0])
+        rows = self.recording(count)
+        picked = np.arange(len(rows) - self._window + 1)[:, None] + np.arange(self._window)
+        inputs = self._bases(len(picked))
+        inputs[..., : self._features] = rows[picked]
+        return flatten(inputs)
+
+    def blended(self, count: int) -> Floats:
+        """Stand-ins for healthy rows: each is one, moved by part of the gap between two others."""
+        base, first, second = (self._bases(count) for _ in range(3))
+        return flatten(base + self._rng.uniform(0, 0.5, (len(base), 1, 1)) * (first - second))
+
     def _reconstructed_rows(self) -> Floats:
         """Wear that a latent term sees can leave a small residual, which must still be accurate."""
         network, values = self._network, self._window * self._features

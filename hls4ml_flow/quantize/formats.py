@@ -1,11 +1,21 @@
 """A float network turned into integers, at given widths and for given ranges."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.network.graph import INPUT, Activation, Combine, Dense, Gather, Loop, Network, Node
+from hls4ml_flow.network.graph import (
+    INPUT,
+    Activation,
+    Combine,
+    Dense,
+    Gather,
+    Loop,
+    Network,
+    Node,
+    every_node,
+)
 from hls4ml_flow.quantize.arithmetic import (
     fraction_for,
     rails,
@@ -24,7 +34,7 @@ from hls4ml_flow.quantize.network import (
     FixedTable,
 )
 from hls4ml_flow.quantize.points import SMALLEST_PEAK, BinaryPoints, Ranges
-from hls4ml_flow.records import Floats, Record
+from hls4ml_flow.records import Floats, Ints, Record
 
 _GUARD_BITS = 2
 _WIDEST_EXACT = 32
@@ -38,6 +48,16 @@ class Precision(Record):
     weight_bits: int
     table_bits: int
     """Each table has segments enough to be right to this many bits of its result's range."""
+    fitted: bool = False
+    """Whether weights are fitted to rows and faults, or else each rounded to nearest."""
+    low_bits: int = 0
+    """Of `weight_bits`, those that only the fine channels have. The others do not store them."""
+    fine_channels: tuple[int, ...] = ()
+    """With `low_bits`, how many channels of each fitted layer are fine."""
+
+
+Rounder = Callable[[dict[str, Ints]], Network]
+"""Given the fraction bits of each row of each layer's weights, the network with rounded weights."""
 
 
 def quantize_network(
@@ -48,6 +68,7 @@ def quantize_network(
     highest_score: float,
     finest_input: int | None = None,
     like: FixedNetwork | None = None,
+    rounder: Rounder | None = None,
 ) -> FixedNetwork:
     """With `like`, the input and the score keep the binary points that its hardware fixes."""
     bits = precision.value_bits
@@ -57,10 +78,14 @@ def quantize_network(
     square_lsb = network.scale * 4.0 ** -fractions[network.residual]
     score_shift = max(0, int(np.frexp(highest_score / square_lsb)[1]) - SCORE_BITS)
     score_shift = like.score_shift if like else score_shift
+    layers = [node for node, _ in every_node(network.nodes) if isinstance(node, Dense)]
+    own = {node.name: _weight_fraction(node, points, fractions, precision) for node in layers}
+    if rounder:
+        network = rounder({n.name: own[n.name] + _lifts(n, points, fractions) for n in layers})
     return FixedNetwork(
         inputs=network.inputs,
         bits=bits,
-        nodes=tuple(_quantize_node(node, points, fractions, precision) for node in network.nodes),
+        nodes=tuple(_quantize_node(n, points, fractions, own, precision) for n in network.nodes),
         fractions=fractions,
         watched=points.watched(fractions, bits),
         residual=network.residual,
@@ -72,17 +97,28 @@ def quantize_network(
 
 
 def _quantize_node(
-    node: Node, points: BinaryPoints, fractions: Mapping[str, int], precision: Precision
+    node: Node,
+    points: BinaryPoints,
+    fractions: Mapping[str, int],
+    weight_fractions: Mapping[str, int],
+    precision: Precision,
 ) -> FixedNode:
     source, result = fractions[node.source], fractions[node.name]
     if isinstance(node, Gather):
         return node
     if isinstance(node, Loop):
-        cell = tuple(_quantize_node(inner, points, fractions, precision) for inner in node.cell)
+        cell = tuple(
+            _quantize_node(inner, points, fractions, weight_fractions, precision)
+            for inner in node.cell
+        )
         return FixedLoop(**{**dict(node), "cell": cell})
     if isinstance(node, Dense):
-        weights = np.ldexp(node.weights, source - points.row_fractions(node, fractions)[:, None])
-        return _quantize_dense(node, weights, source, result, precision)
+        fraction = weight_fractions[node.name]
+        limits = rails(_WIDEST_EXACT if node.exact else precision.weight_bits)
+        rows = fraction + _lifts(node, points, fractions)[:, None]
+        return _fixed_dense(
+            node, to_saturated(node.weights, rows, *limits), fraction, source, result
+        )
     if isinstance(node, Combine):
         shift = source + fractions[node.operand] - result if node.operator == "multiply" else 0
         return FixedCombine(**dict(node), shift=shift)
@@ -91,30 +127,35 @@ def _quantize_node(
     return _fit_table(node, source, result, precision)
 
 
-def _quantize_dense(
-    node: Dense, weights: Floats, source: int, result: int, precision: Precision
-) -> FixedDense:
+def _lifts(node: Dense, points: BinaryPoints, fractions: Mapping[str, int]) -> Ints:
+    """The further fraction bits of each row of weights, where the source mixes binary points."""
+    return fractions[node.source] - points.row_fractions(node, fractions)
+
+
+def _weight_fraction(
+    node: Dense, points: BinaryPoints, fractions: Mapping[str, int], precision: Precision
+) -> int:
+    source = fractions[node.source]
+    weights = np.ldexp(node.weights, _lifts(node, points, fractions)[:, None])
+    if node.exact:
+        fraction = _exact_fraction(weights)
+        if fraction is None or signed_bits(to_integers(weights, fraction)) > _WIDEST_EXACT:
+            raise FlowError(
+                f"The trained weights of layer {node.name} span more than {_WIDEST_EXACT} bits, "
+                "so they cannot be kept exactly. Train it with narrower quantizers."
+            )
+        return max(fraction, (_exact_fraction(node.bias) or 0) - source)
+    target = node.grid.fraction if node.grid else fractions[node.name]
+    widest = fraction_for(max(float(np.abs(weights).max()), SMALLEST_PEAK), precision.weight_bits)
+    # Weights finer than this could not move the result by half a step.
+    useful = target - source + precision.value_bits + len(weights).bit_length()
+    return min(widest, useful + precision.weight_bits * bool(node.grid))
+
+
+def _fixed_dense(node: Dense, weights: Ints, fraction: int, source: int, result: int) -> FixedDense:
     target = node.grid.fraction if node.grid else result
-    bits = precision.weight_bits
-    fraction = _exact_fraction(weights) if node.exact else None
-    exact_bits = np.inf if fraction is None else signed_bits(to_integers(weights, fraction))
-    if node.exact and exact_bits > _WIDEST_EXACT:
-        raise FlowError(
-            f"The trained weights of layer {node.name} span more than {_WIDEST_EXACT} bits, so "
-            "they cannot be kept exactly. Train it with narrower quantizers."
-        )
-    if fraction is not None:
-        bits = _WIDEST_EXACT
-        fraction = max(fraction, (_exact_fraction(node.bias) or 0) - source)
-    else:
-        peak = max(float(np.abs(weights).max()), SMALLEST_PEAK)
-        # Weights finer than this could not move the result by half a step.
-        useful = target - source + precision.value_bits + len(weights).bit_length()
-        widest = fraction_for(peak, bits)
-        fraction = min(widest, useful + precision.weight_bits * bool(node.grid))
     # A sum never has fewer fraction bits than its result: coarser weights are padded instead.
     padding = max(0, target - source - fraction)
-    integers = to_saturated(weights, fraction, *rails(bits)) << padding
     fraction += padding
     shift = source + fraction - target
     # The smallest error in a bias can move a sum across a step of the grid.
@@ -123,7 +164,7 @@ def _quantize_dense(
     return FixedDense(
         name=node.name,
         source=node.source,
-        weights=integers,
+        weights=weights << padding,
         bias=bias << dropped,
         patches=node.patches,
         shift=shift,

@@ -25,7 +25,7 @@ from hls4ml_flow.network.graph import (
     run_nodes,
 )
 from hls4ml_flow.quantize.arithmetic import rails, shift_rounding
-from hls4ml_flow.records import Ints, Record
+from hls4ml_flow.records import Floats, Ints, Record
 
 SCORE_BITS = 32
 FULL_SCALE = 2**SCORE_BITS - 1
@@ -41,6 +41,8 @@ class FixedDense(Step):
     grid: Grid | None
     grid_shift: int
     """With a grid, `shift` brings the sum onto it, and this then moves it to the result's point."""
+    keeps_zeros: bool = False
+    """Its zeros come from rounding. They are stored, so that a retrained layer fits its place."""
 
     @cached_property
     def _gain(self) -> int:
@@ -118,6 +120,15 @@ class FixedNetwork(Record):
     score_shift: int
     score_lsb: float
     """The float score that one count of the hardware's score stands for."""
+    gains: dict[str, Floats] = {}
+    """For tensors that are scaled: each element of the float model's is multiplied by this."""
+    orders: dict[str, Ints] = {}
+    """For tensors that are reordered: each element's place in the float model's."""
+
+    def as_float(self, name: str, values: Ints) -> Floats:
+        """A tensor in the float model's units and order."""
+        placed = values[:, self.orders[name].argsort()] if name in self.orders else values
+        return np.asarray(np.ldexp(placed, -self.fractions[name]) / self.gains.get(name, 1))
 
     def run(self, inputs: Ints) -> dict[str, Ints]:
         return run_nodes(self.nodes, {INPUT: inputs}, self._apply)

@@ -1,0 +1,90 @@
+"""One monitor quantized at any widths, and judged on the search's samples."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from hls4ml_flow.console import progress
+from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.monitor.monitor import Monitor
+from hls4ml_flow.network.graph import INPUT
+from hls4ml_flow.quantize.fitting import Plan
+from hls4ml_flow.quantize.formats import Precision, quantize_network
+from hls4ml_flow.quantize.front import quantize_front
+from hls4ml_flow.quantize.gate import ACCURATE_UP_TO
+from hls4ml_flow.quantize.machines import MAX_FRACTION
+from hls4ml_flow.quantize.monitor import FixedMonitor
+from hls4ml_flow.quantize.network import FixedNetwork
+from hls4ml_flow.quantize.points import BinaryPoints
+from hls4ml_flow.quantize.samples import Sample, draw_samples, extents, ranges_of
+
+_MARGIN_ROWS, _MARGINS = (100, 1000), (0.4, 0.65)
+"""By the rows seen in a condition, the share of the tolerance that leaves room for unseen ones."""
+
+
+class Trials:
+    def __init__(
+        self,
+        monitor: Monitor,
+        dataset: Dataset,
+        tolerance: float,
+        seed: int,
+        like: FixedNetwork | None = None,
+    ) -> None:
+        self.monitor, self.tolerance, self._like = monitor, tolerance, like
+        with progress("Making synthetic faults", len(monitor.threshold)) as advance:
+            self.samples = samples = draw_samples(monitor, dataset, seed, advance)
+        self.judged = samples.rows + samples.faults
+        self.extents, self._points = extents(monitor, self.judged), BinaryPoints(monitor.network)
+        # Where the score leaves it out, the reconstruction error can be the larger of the two.
+        errors = [
+            s.exact.reconstruction_error[s.in_range(monitor)].max(initial=0) for s in self.judged
+        ]
+        self._highest_score = 4 * max(ACCURATE_UP_TO * float(monitor.threshold.max()), *errors)
+        rows_each = len(samples.searched_rows) / len(monitor.threshold)
+        self.margin = float(np.interp(rows_each, _MARGIN_ROWS, _MARGINS))
+
+    def network(self, precision: Precision, plan: Plan | None = None) -> FixedNetwork:
+        """Without a plan, each weight is rounded to nearest."""
+        found = quantize_network(
+            plan.network if plan else self.monitor.network,
+            self._points,
+            plan.ranges if plan else ranges_of(self.extents),
+            precision,
+            self._highest_score,
+            MAX_FRACTION if self.monitor.front.machines else None,
+            self._like,
+            plan.rounder if plan else None,
+        )
+        return plan.finished(found) if plan else found
+
+    def failures(self, network: FixedNetwork, sample: Sample, share: float) -> list[str]:
+        """Under this share of the tolerance."""
+        tolerance = share * self.tolerance
+        return sample.accuracy(self.monitor, network, tolerance).failures(tolerance)
+
+    def load(self, network: FixedNetwork, sample: Sample) -> float:
+        return sample.accuracy(self.monitor, network, self.tolerance).load(self.tolerance)
+
+    def check(self, limits: Sequence[tuple[Sample, float]]) -> Callable[[FixedNetwork], bool]:
+        """Whether a network keeps each sample within its share of the tolerance."""
+        queue = list(limits)
+
+        def passes(network: FixedNetwork) -> bool:
+            for place, (sample, share) in enumerate(queue):
+                if self.failures(network, sample, share):
+                    queue.insert(0, queue.pop(place))  # It is likely to fail the next one too.
+                    return False
+            return True
+
+        return passes
+
+    def monitor_of(self, network: FixedNetwork, like: FixedMonitor | None = None) -> FixedMonitor:
+        monitor, fraction = self.monitor, network.fractions[INPUT]
+        return FixedMonitor(
+            front=quantize_front(monitor.front, network.bits, fraction, like and like.front),
+            network=network,
+            threshold=np.floor(monitor.threshold / network.score_lsb),
+            warning=np.floor(monitor.warning / network.score_lsb),
+            debounce=monitor.debounce,
+        )
