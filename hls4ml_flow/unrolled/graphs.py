@@ -11,6 +11,8 @@ from hls4ml_flow.quantize.adders import AdderGraph
 from hls4ml_flow.records import Floats, Ints
 
 _EXACT = -(2**20)
+_MOST_EXTRA_DEPTH = 2
+"""Adders by which sharing may lengthen a path."""
 
 
 class Span(NamedTuple):
@@ -82,7 +84,7 @@ def with_constants(graph: AdderGraph, inputs: Ints, wanted: Floats, shares: Floa
     """With the constants that bring each output's mean, over rows with these shares, to `wanted`."""
     outputs = graph.outputs.copy()
     shift = outputs[:, 3]
-    missing = ((np.ldexp(wanted, -shift) - graph.sums(inputs)) * shares).sum(axis=0)
+    missing = np.average(np.ldexp(wanted, -shift) - graph.sums(inputs), axis=0, weights=shares)
     # Bits that the last shift drops take half a step with them.
     outputs[:, 2] = np.rint(missing + (2.0 ** np.maximum(-shift, 0) - 1) / 2)
     return graph.replace(outputs=outputs)
@@ -155,7 +157,7 @@ def _solve(matrix: Floats, spans: list[Span]) -> tuple[dict[int, list[_Term]], l
     def form(terms: list[_Term]) -> Floats:
         return sum((s * 2.0**e * forms[node] for node, e, s in terms), np.zeros(len(spans)))
 
-    for stage in cmvm_solve(kernel, qintervals=intervals, **OPTIONS):
+    for stage in cmvm_solve(kernel, qintervals=intervals, hard_dc=_MOST_EXTRA_DEPTH):
         values: list[list[_Term]] = []
         for op in stage.ops:
             if not op.addr:
@@ -177,6 +179,3 @@ def _solve(matrix: Floats, spans: list[Span]) -> tuple[dict[int, list[_Term]], l
             "leave out --unrolled."
         )
     return pairs, feeds
-
-
-OPTIONS = dict(decompose_dc=-1, search_all_decompose_dc=False)

@@ -4,15 +4,13 @@ Each choice weighs LUTs against the variance that it adds to the gate's relative
 non-zero digits a weight gets, and how many low bits an adder keeps.
 """
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from hls4ml_flow.monitor.monitor import Monitor
-from hls4ml_flow.network.gradients import backward
 from hls4ml_flow.network.graph import (
     INPUT,
     ZERO,
@@ -20,110 +18,73 @@ from hls4ml_flow.network.graph import (
     Combine,
     Dense,
     Gather,
+    Network,
     Node,
     flatten,
     multiply,
 )
 from hls4ml_flow.quantize.adders import FixedAdders
 from hls4ml_flow.quantize.arithmetic import rails, to_saturated
-from hls4ml_flow.quantize.feedback import Feedback, round_with_feedback
+from hls4ml_flow.quantize.channels import PINNED, Channels
+from hls4ml_flow.quantize.feedback import round_with_feedback
 from hls4ml_flow.quantize.network import FixedDense, FixedNetwork, FixedNode, FixedRelu
 from hls4ml_flow.quantize.points import BinaryPoints
+from hls4ml_flow.quantize.sensitivity import Calibration, Metric, error_gradients, metrics
 from hls4ml_flow.records import Floats, Ints
 from hls4ml_flow.unrolled.graphs import Span, adder_graph, with_constants
 
-_MOST_ROWS = 6000
-_DIGIT_PRICE = 8.0
+_DIGIT_PRICE = 4.0
 """A digit takes about as many LUTs as this many adders save by each dropping one more bit."""
 _MOST_DIGITS = 12
-_JITTER = 0.3
-"""Turns each row's gradient a little, so that errors to which a sample is blind are not free."""
-_INPUT_DAMPING, _OUTPUT_DAMPING = 1e-5, 0.01
-_HEADROOM = 1.75
+_DAMPING = 0.1
+_HEADROOM = 1.15
+"""Beyond the search's own, since a single channel shows less of its range than a tensor does."""
+_IDLE_REACH = 0.25
+"""A unit that seldom fired gets this share of its reach below zero."""
 _MOST_NARROWING = 4
-"""Bits. A unit that the search rarely saw fire may do so on another fault."""
 
 
 class _Layer(NamedTuple):
-    """A Dense node and those that it absorbs, in the units of the integer tensors."""
+    """A Dense node and the reader that it absorbs."""
 
-    name: str
+    dense: Dense
+    last: Node
+    total: str
+    """The tensor that holds the sums."""
     reads: tuple[str, ...]
-    rectified: bool
-    matrix: Floats
-    is_trained: bool
-    passed: Floats
-    """The rows for an operand that is added as it is."""
-    rows: Feedback
-    metric: Floats
-    wanted: Floats
-    shares: Floats
-    reach: Ints
+    signs: tuple[int, ...]
+    """With which the Dense node, and any operand, enter the sums."""
 
 
 class Unroller:
     def __init__(
-        self, monitor: Monitor, base: FixedNetwork, inputs: Floats, regimes: Ints
+        self,
+        network: Network,
+        base: FixedNetwork,
+        extents: Mapping[str, Floats],
+        calibration: Calibration,
+        rng: np.random.Generator,
     ) -> None:
-        """`base` gives the binary points and all other nodes. No row of `inputs` may saturate."""
-        network, self._base = monitor.network, base
-        every = network.run(inputs)
-        rng = np.random.default_rng(0)
-        chosen = rng.permutation(len(inputs))[:_MOST_ROWS]
-        tensors = {name: tensor[chosen] for name, tensor in every.items()}
-        gradients = _gradients(monitor, tensors, regimes[chosen], rng)
-        self._inputs = to_saturated(tensors[INPUT], base.fractions[INPUT], *rails(base.bits))
-        integers, points = base.run(self._inputs), BinaryPoints(network)
-
-        self._layers: dict[str, _Layer] = {}
-        self._absorbed: set[str] = set()
-        for dense, after in _fusions(monitor):
-            last = after or dense
-            total = after if isinstance(after, Combine) else dense
-            fraction = base.fractions[total.name]
-            weights = np.ldexp(
-                dense.weights, fraction - points.row_fractions(dense, base.fractions)[:, None]
-            )
-            matrix = expanded(weights, dense.patches, tensors[dense.source].shape[1])
-            reads, passed = (dense.source,), matrix[:0]
-            if isinstance(after, Combine):
-                is_operand, subtracts = after.operand == dense.name, after.operator == "subtract"
-                other = after.source if is_operand else after.operand
-                matrix = matrix[:, : tensors[after.name].shape[1]]
-                passed = np.eye(tensors[other].shape[1], matrix.shape[1])
-                matrix = -matrix if subtracts and not is_operand else matrix
-                passed = -passed if subtracts and is_operand else passed
-                reads += (other,)  # type: ignore[assignment]
-            slopes = np.ldexp([found[total.name] for found in gradients], -fraction)
-            rows, metric, shares = _metrics(integers[dense.source].astype(float), slopes)
-            reach = np.full(len(metric), base.bits - 1)
-            if last.name in base.watched:
-                peak = np.ldexp(_HEADROOM * np.abs(every[last.name]).max(axis=0), fraction)
-                needed = np.frexp(peak)[1]
-                reach = np.clip(needed, max(1, needed.max() - _MOST_NARROWING), base.bits - 1)
-            self._absorbed.add(dense.name)
-            self._layers[last.name] = _Layer(
-                last.name,
-                reads,
-                isinstance(after, Activation),
-                matrix,
-                dense.exact,
-                passed,
-                rows,
-                metric,
-                np.ldexp(tensors[total.name], fraction),
-                shares,
-                reach,
-            )
+        """`base` gives the binary points, and all nodes but the adder graphs."""
+        self._peaks = {name: _peaks(network, extents, name) for name in base.watched}
+        network, gains = _filling_their_bits(network, self._peaks)
+        self._base, self._points = base.replace(gains=gains), BinaryPoints(network)
+        self._layers = {layer.last.name: layer for layer in _layers(network)}
+        self._floats = network.run(calibration.inputs)
+        self._gradients = error_gradients(network, self._floats, calibration.floors, rng)
+        names = [layer.dense.name for layer in self._layers.values()]
+        self._metrics = metrics(network, self._floats, self._gradients, names)
 
     def network_at(self, noise: float) -> FixedNetwork:
-        base, tensors = self._base, {INPUT: self._inputs}
-        spans = {INPUT: [Span(0, base.bits - 1, True)] * base.inputs}
+        """Each adder may add about `noise` to the variance of the gate's error."""
+        base, absorbed = self._base, {layer.dense.name for layer in self._layers.values()}
+        inputs = to_saturated(self._floats[INPUT], base.fractions[INPUT], *rails(base.bits))
+        tensors, spans = {INPUT: inputs}, {INPUT: [Span(0, base.bits - 1, True)] * base.inputs}
         nodes: list[FixedNode] = []
         for node in base.nodes:
             if layer := self._layers.get(node.name):
-                node = _adders(layer, tensors, spans, noise)
-            elif node.name in self._absorbed:
+                node = self._adders(layer, tensors, spans, noise)
+            elif node.name in absorbed:
                 continue
             nodes.append(node)
             tensors[node.name] = base.apply(node, tensors)
@@ -131,65 +92,95 @@ class Unroller:
         watched = tuple(name for name in base.watched if name in tensors)
         return base.replace(nodes=tuple(nodes), watched=watched)
 
+    def _adders(
+        self, layer: _Layer, tensors: Mapping[str, Ints], spans: Mapping[str, list[Span]], noise: float
+    ) -> FixedAdders:
+        dense, fractions = layer.dense, self._base.fractions
+        fraction, wanted = fractions[layer.total], self._floats[layer.total]
+        weights = dense.weights
+        if not dense.exact:
+            weights = _with_few_digits(weights, self._metrics[dense.name], _DIGIT_PRICE * noise)
+        weights = np.ldexp(weights, fraction - self._points.row_fractions(dense, fractions)[:, None])
+        sizes = [len(spans[name]) for name in layer.reads]
+        parts = [expanded(weights, dense.patches, sizes[0]), *map(np.eye, sizes[1:])]
+        size = wanted.shape[1]
+        matrix = np.vstack([s * part[:, :size] for s, part in zip(layer.signs, parts, strict=True)])
+
+        slopes = np.ldexp(self._gradients.get(layer.total, np.zeros_like(wanted)), -fraction)
+        metric = slopes.T @ slopes / len(slopes)
+        metric += np.diag(_DAMPING * (metric.diagonal() + metric.diagonal().mean()))
+        squares = slopes**2 + _DAMPING * np.mean(slopes**2) + np.finfo(float).tiny
+        graph = adder_graph(matrix, [s for name in layer.reads for s in spans[name]], metric, noise)
+        inputs = np.hstack([tensors[name] for name in layer.reads])
+        return FixedAdders(
+            name=layer.last.name,
+            source=layer.reads[0],
+            others=layer.reads[1:],
+            graph=with_constants(graph, inputs, np.ldexp(wanted, fraction), squares),
+            rectified=isinstance(layer.last, Activation),
+            reach=self._reach(layer.last.name, size),
+        )
+
+    def _reach(self, name: str, size: int) -> Ints:
+        base = self._base
+        if name not in base.watched:
+            return np.full(size, base.bits - 1)
+        peaks = np.ldexp(self._peaks[name] * base.gains.get(name, 1), base.fractions[name])
+        needed = np.frexp(peaks)[1]
+        return np.clip(needed, max(1, needed.max() - _MOST_NARROWING), base.bits - 1)
+
 
 def expanded(weights: Floats, patches: Ints | None, inputs: int) -> Floats:
     """The matrix from a Dense node's whole source to all of its results."""
     return flatten(multiply(np.eye(inputs), patches, weights))
 
 
-def _fusions(monitor: Monitor) -> list[tuple[Dense, Activation | Combine | None]]:
-    """Each Dense node with no trained grid, and its only reader if that is a ReLU or a sum."""
-    network = monitor.network
-    readers: dict[str, list[Node | None]] = defaultdict(list)
+def _is_relu(node: Node | None) -> bool:
+    return isinstance(node, Activation) and node.function == "relu"
+
+
+def _peaks(network: Network, extents: Mapping[str, Floats], name: str) -> Floats:
+    peaks = np.abs(extents[name]).max(axis=0)
     for node in network.nodes:
-        for name in node.reads():
-            readers[name].append(node)
-    for name in (network.residual, network.contributions, *network.terms):
-        readers[name].append(None)
-    found: list[tuple[Dense, Activation | Combine | None]] = []
+        if node.name == name and _is_relu(node):
+            peaks = np.maximum(peaks, -_IDLE_REACH * extents[node.source][0])
+    return np.asarray(_HEADROOM * peaks)
+
+
+def _filling_their_bits(
+    network: Network, peaks: Mapping[str, Floats]
+) -> tuple[Network, dict[str, Floats]]:
+    """With each free channel scaled down to just below a power of two, and each tensor's gains."""
+    free = [n.name for n in network.nodes if isinstance(n, Dense) and not (n.exact or n.grid)]
+    channels = Channels(network, free)
+    highest = np.zeros(channels.count)
+    for name, found in peaks.items():
+        np.maximum.at(highest, channels.elements[name], found)
+    highest[PINNED] = 0
+    gains = np.divide(0.499, np.frexp(highest)[0], out=np.ones_like(highest), where=highest > 0)
+    scaled = {name: gains[found] for name, found in channels.elements.items() if found.any()}
+    return channels.scaled(gains), scaled
+
+
+def _layers(network: Network) -> list[_Layer]:
+    """Each Dense node with no trained grid, with its only reader if that is a ReLU or a sum."""
+    uses = Counter([network.residual, network.contributions, *network.terms])
+    uses.update(name for node in network.nodes for name in node.reads())
+    found: dict[str, _Layer] = {}
     for node in network.nodes:
-        if isinstance(node, Dense) and not node.grid and readers[node.name]:
-            only, *more = readers[node.name]
-            is_relu = isinstance(only, Activation) and only.function == "relu"
-            is_sum = isinstance(only, Combine) and only.operator in ("add", "subtract")
-            is_free = not more and not any(only is taken for _, taken in found)
-            found.append((node, only if is_free and (is_relu or is_sum) else None))  # type: ignore[arg-type]
-    return found
-
-
-def _gradients(
-    monitor: Monitor, tensors: Mapping[str, Floats], regimes: Ints, rng: np.random.Generator
-) -> list[dict[str, Floats]]:
-    """Of the gate's relative error: in the score, and in the reconstruction error."""
-    network, found = monitor.network, []
-    score, error = network.scores(tensors)
-    for terms, floor in {
-        (network.residual,): np.maximum(error, monitor.typical_reconstruction_error[regimes]),
-        network.terms: np.maximum(score, monitor.typical_score[regimes]),
-    }.items():
-        floor = np.maximum(floor, 1e-100)[:, None]
-        spread = np.sqrt(floor / network.scale / sum(tensors[name].shape[1] for name in terms))
-        seeds = {name: np.zeros_like(tensor) for name, tensor in tensors.items()}
-        for name in terms:
-            turned = tensors[name] + _JITTER * spread * rng.normal(size=tensors[name].shape)
-            seeds[name] += 2 * network.scale * turned / floor
-        found.append(backward(network.nodes, tensors, seeds))
-    return found
-
-
-def _metrics(inputs: Floats, slopes: Floats) -> tuple[Feedback, Floats, Floats]:
-    """What errors in a layer's rows of weights and in its outputs cost, and each row's share in
-    each output's cost. `slopes` has a table of gradients for each kind of error.
-    """
-    squares = (slopes**2).sum(axis=0)
-    squares += _OUTPUT_DAMPING**2 * squares.mean(axis=1, keepdims=True) + 1e-100
-    weight = squares.sum(axis=1) / squares.sum()
-    centred = inputs - weight @ inputs  # The constant makes up for the mean.
-    rows = centred.T * weight @ centred
-    rows += np.diag(_INPUT_DAMPING * (rows.diagonal() + rows.diagonal().mean()) + 1)
-    metric = np.einsum("kri,krj->ij", slopes, slopes, optimize=True) / len(inputs)
-    metric += np.diag(_OUTPUT_DAMPING * (metric.diagonal() + metric.diagonal().mean()) + 1e-100)
-    return Feedback.of(rows), metric, squares / squares.sum(axis=0)
+        plain = [found.get(name) for name in node.reads() if uses[name] == 1]
+        dense = next((each.dense for each in plain if each and each.dense is each.last), None)
+        if isinstance(node, Dense) and not node.grid:
+            found[node.name] = _Layer(node, node, node.name, (node.source,), (1,))
+        elif dense and _is_relu(node):
+            found[node.name] = found.pop(dense.name)._replace(last=node)
+        elif dense and isinstance(node, Combine) and node.operator in ("add", "subtract"):
+            del found[dense.name]
+            signs = {node.operand: 1, node.source: -1 if node.operator == "subtract" else 1}
+            own = signs.pop(dense.name)
+            reads = dense.source, *signs
+            found[node.name] = _Layer(dense, node, node.name, reads, (own, *signs.values()))
+    return list(found.values())
 
 
 def few_digits(wanted: Floats, prices: Floats, digit_price: float) -> Floats:
@@ -201,27 +192,15 @@ def few_digits(wanted: Floats, prices: Floats, digit_price: float) -> Floats:
         if not is_worthwhile.any():
             break
         rest -= digit * is_worthwhile
-    return (wanted - rest).astype(np.float32).astype(np.float64)
+    return (wanted - rest).astype(np.float32).astype(np.float64)  # As the solver takes them.
 
 
-def _adders(
-    layer: _Layer, tensors: Mapping[str, Ints], spans: Mapping[str, list[Span]], noise: float
-) -> FixedAdders:
-    matrix = layer.matrix
-    if not layer.is_trained:
-        snap = partial(few_digits, digit_price=_DIGIT_PRICE * noise)
-        matrix = round_with_feedback(matrix, layer.rows, Feedback.of(layer.metric), snap)
-    met = [span for name in layer.reads for span in spans[name]]
-    graph = adder_graph(np.vstack([matrix, layer.passed]), met, layer.metric, noise)
-    inputs = np.hstack([tensors[name] for name in layer.reads])
-    return FixedAdders(
-        name=layer.name,
-        source=layer.reads[0],
-        others=layer.reads[1:],
-        graph=with_constants(graph, inputs, layer.wanted, layer.shares),
-        rectified=layer.rectified,
-        reach=layer.reach,
-    )
+def _with_few_digits(weights: Floats, metric: Metric, digit_price: float) -> Floats:
+    rounded, snap = np.empty_like(weights), partial(few_digits, digit_price=digit_price)
+    for rows, down in metric.rows.feedbacks(np.ones(len(weights))):
+        for columns, across in metric.columns.feedbacks(np.ones(weights.shape[1])):
+            rounded[rows, columns] = round_with_feedback(weights[rows, columns], down, across, snap)
+    return rounded
 
 
 def _spans(node: FixedNode, spans: Mapping[str, list[Span]], size: int, bits: int) -> list[Span]:
