@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from hls4ml_flow.boards.catalogue import Board
 from hls4ml_flow.boards.needs import needs_of, products
 from hls4ml_flow.boards.sizing import too_large
+from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.network.graph import Loop
@@ -32,10 +33,12 @@ def check_options(engine_options: Mapping[str, object]) -> None:
         raise FlowError("--unrolled needs alkaid's solver. Run `pip install hls4ml-flow[unrolled]`.")
 
 
-def obstacle(monitor: Monitor) -> str | None:
+def obstacle(monitor: Monitor, roles: Roles) -> str | None:
     """Why this model cannot be unrolled, with the remedy."""
     front, network = monitor.front, monitor.network
     words = len(front.features) + len(front.regimes.columns)
+    if roles.spectrum:
+        return "it takes samples, whose rows come far apart. Train it on a table of features"
     if any(isinstance(node, Loop) for node in network.nodes):
         return "it has a recurrent layer. Use a dense model"
     if front.window > 1:
@@ -49,8 +52,8 @@ def obstacle(monitor: Monitor) -> str | None:
     return None
 
 
-def check_model(monitor: Monitor) -> None:
-    if reason := obstacle(monitor):
+def check_model(monitor: Monitor, roles: Roles) -> None:
+    if reason := obstacle(monitor, roles):
         raise FlowError(f"This model cannot be unrolled: {reason}, or leave out --unrolled.")
 
 

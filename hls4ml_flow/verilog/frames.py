@@ -19,6 +19,16 @@ def frames(header: Ints, features: Ints, invalid: Bools, ways: int) -> NDArray[n
     return np.hstack(parts).astype(np.int32)
 
 
+def machine_words(words: Words, known: Bools, slots: int) -> Ints:
+    """Each machine takes a slot, and learns from its first row that is `known`.
+
+    Machines that share a slot must follow one another.
+    """
+    machine_word, rows = words.machine % slots, np.flatnonzero(known)
+    machine_word[rows[np.unique(words.machine[rows], return_index=True)[1]]] |= LEARN
+    return machine_word
+
+
 def first_feature(header_words: int, ways: int, one_beat: bool) -> int:
     return header_words if one_beat else header_words + -header_words % ways
 
@@ -26,18 +36,11 @@ def first_feature(header_words: int, ways: int, one_beat: bool) -> int:
 def row_frames(
     words: Words, known: Bools, ways: int, slots: int, one_beat: bool = False
 ) -> NDArray[np.int32]:
-    """Frames in which each machine takes a slot, and learns from its first row that is `known`.
-
-    Machines that share a slot must follow one another.
-    """
     header = words.conditions
     if one_beat:
         return frames(header[:, :0], np.hstack([header, words.features]), words.invalid, ways)
     if slots:
-        machine_word = words.machine % slots
-        rows = np.flatnonzero(known)
-        machine_word[rows[np.unique(words.machine[rows], return_index=True)[1]]] |= LEARN
-        header = np.column_stack([machine_word, header])
+        header = np.column_stack([machine_words(words, known, slots), header])
     return frames(header, words.features, words.invalid, ways)
 
 
