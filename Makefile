@@ -17,12 +17,13 @@ DEMO := build/demo
 need = $(if $($(1)),"$($(1))",$(error Give $(1)=..., as in `make $@ $(1)=$(if $(filter PORT,$(1)),/dev/ttyUSB1,rows.csv)`))
 KERAS_MODEL = $(filter %.keras %.h5 %.hdf5,$(MODEL))$(wildcard $(MODEL)/saved_model.pb)
 
-.PHONY: help demo inspect train build verify score evaluate
+.PHONY: help demo inspect explore train build verify score evaluate
 .PHONY: prepared ip project bitstream monitor doctor test lint bench
 
 help:
 	@echo "make demo                             train, build and verify on a simulated machine"
 	@echo "make inspect MODEL=...                list its layers, size and unsupported pieces"
+	@echo "make explore [MODEL=...] [DATA=...]   plot latency against area and score error"
 	@echo "make train DATA=... [MODEL_DIR=...]   train an autoencoder"
 	@echo "make build [MODEL=...] [DATA=...]     write the HLS project and the Verilog IP to DIR"
 	@echo "make verify [DATA=...]                simulate DIR under the gate"
@@ -51,6 +52,10 @@ $(VENV)/keras: $(VENV)/base
 	$(BIN)/python -m pip install --quiet --no-compile --editable ".[keras]"
 	touch $@
 
+$(VENV)/unrolled: $(VENV)/base
+	$(BIN)/python -m pip install --quiet --editable ".[unrolled]"
+	touch $@
+
 $(VENV)/dev: $(VENV)/torch $(VENV)/keras
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@
@@ -70,10 +75,13 @@ demo: $(DEMO)/ip/design.json
 inspect: $(VENV)/base
 	$(FLOW) inspect "$(MODEL)" $(ARGS)
 
+explore: $(VENV)/$(if $(KERAS_MODEL),keras,base) $(VENV)/unrolled
+	$(FLOW) explore "$(MODEL)" $(if $(DATA),--data "$(DATA)") --out build/exploration $(ARGS)
+
 train: $(VENV)/torch
 	$(FLOW) train $(call need,DATA) --out "$(MODEL_DIR)" $(ARGS)
 
-build: $(VENV)/$(if $(KERAS_MODEL),keras,base)
+build: $(VENV)/$(if $(KERAS_MODEL),keras,base) $(if $(filter --unrolled,$(ARGS)),$(VENV)/unrolled)
 	$(FLOW) build "$(MODEL)" $(if $(DATA),--data "$(DATA)") $(ON_BOARD) --out "$(DIR)" $(ARGS)
 
 verify: $(VENV)/base
@@ -131,6 +139,8 @@ lint: $(VENV)/dev $(DEMO)/ip/design.json
 	$(BIN)/python -c "from hls4ml_flow.verilog.synthesis import lint; from pathlib import Path; \
 		lint(Path('$(DEMO)/ip/rtl'), 'health_monitor'); print('Verilator lint is clean')"
 
-bench: $(VENV)/torch
+bench: $(VENV)/torch $(VENV)/unrolled
 	$(BIN)/python -m benchmarks.hardware
+	$(BIN)/python -m benchmarks.unrolled
+	$(BIN)/python -m benchmarks.estimates
 	$(BIN)/python -m benchmarks.detection

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from hls4ml_flow.commands.build import build
     from hls4ml_flow.commands.doctor import doctor
     from hls4ml_flow.commands.evaluate import evaluate
+    from hls4ml_flow.commands.explore import explore
     from hls4ml_flow.commands.inspect import inspect
     from hls4ml_flow.commands.ip import ip
     from hls4ml_flow.commands.project import project
@@ -24,6 +25,7 @@ __all__ = [
     "build",
     "doctor",
     "evaluate",
+    "explore",
     "inspect",
     "ip",
     "project",

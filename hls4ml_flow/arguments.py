@@ -15,6 +15,10 @@ def _sizes(text: str) -> list[int]:
     return [int(size) for size in _names(text)]
 
 
+def _shares(text: str) -> list[float]:
+    return [float(share) for share in _names(text)]
+
+
 def _option(
     flag: str, metavar: str, text: str, kind: Callable[[str], Any] = str, **more: Any
 ) -> tuple[str, dict[str, Any]]:
@@ -88,15 +92,29 @@ _MODEL = [
     _option("--output", "NAME", "the reconstruction, where that cannot be told"),
     _option("--z-mean", "NAME", "a VAE's mean, where that cannot be told"),
 ]
-_BUILD = [
+_FLOAT_MONITOR = [
     *_MODEL,
-    _option("--out", "DIR", "the folder to write", required=True),
     _option("--data", "DATA", "rows from every operating condition", nargs="+"),
     *_ROLES,
     _option("--scaler", "FILE", "your preprocessing: .npz or JSON with mean and scale"),
     _option("--kl-weight", "X", "add this much of a VAE's KL term to the score", float),
     _option("--threshold", "X", "one threshold for all conditions", float),
     _RATE,
+]
+_EXPLORE = [
+    *_FLOAT_MONITOR,
+    _option("--out", "DIR", "the folder for the table and the plot; `exploration` by default"),
+    _option("--multipliers", "N,N", "the engine sizes to try", _sizes),
+    _option("--tolerances", "SHARE,SHARE", "the score errors to try", _shares),
+    _option("--board", "BOARD", "size each design to fit this board: a name, or a .toml file"),
+    _option("--clock", "MHZ", "the clock that times refer to", float),
+    _option("--jobs", "N", "to run at once; one for each core by default", int),
+    _option("--scheduler", "ADDRESS", "run the jobs on this Dask cluster"),
+    _SEED,
+]
+_BUILD = [
+    *_FLOAT_MONITOR,
+    _option("--out", "DIR", "the folder to write", required=True),
     _option("--multipliers", "N", "the most that the network may use", int),
     _option("--latency", "TIME", "the smallest engine this quick: 3us, or cycles"),
     _option("--rate", "HZ", "the smallest engine that takes this many rows a second", float),
@@ -131,6 +149,7 @@ _MONITOR = [
 COMMANDS = {
     "train": ("train an autoencoder on healthy rows", _TRAIN),
     "inspect": ("list a model's layers, size, boards and unsupported pieces", _MODEL),
+    "explore": ("plot latency against area and score error, over many designs", _EXPLORE),
     "build": ("quantize a model, and write its HLS project and Verilog IP", _BUILD),
     "verify": (
         "simulate a build, and check it against the float model in every condition",

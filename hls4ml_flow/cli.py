@@ -68,6 +68,8 @@ def _show(command: str, result: Any, options: dict[str, Any]) -> int:
         from hls4ml_flow.commands.evaluate import print_evaluation
 
         print_evaluation(result)
+    elif command == "explore":
+        result.show()
     elif command == "score":
         healthy = (result["status"] == "ok") & (result["alarm"] == 0)
         alarms, rows = int(result["alarm"].sum()), len(healthy)

@@ -29,8 +29,6 @@ class Family(NamedTuple):
     """The widths and depths that one RAM block can take, with a write port and a read port."""
     lut_ram_depth: int
     """A memory no deeper than this takes no RAM block."""
-    lut_share: float
-    """Of its LUTs, for logic that takes one of four inputs."""
     uses_vivado: bool
 
 
@@ -38,10 +36,10 @@ _LUTS_PER_DSP = 40
 """For a product with a factor of two or three bits."""
 _RAM_18K = ((36, 512), (18, 1024), (9, 2048), (4, 4096), (2, 8192), (1, 16384))
 FAMILIES = {
-    "ice40": Family((16, 16), 3, ((16, 256), (8, 512), (4, 1024), (2, 2048)), 2, 1, False),
-    "ecp5": Family((18, 18), 1, _RAM_18K, 32, 1, False),
-    "xc7": Family((25, 18), 1, _RAM_18K, 64, 0.6, True),
-    "xcup": Family((27, 18), 1, _RAM_18K, 64, 0.6, True),
+    "ice40": Family((16, 16), 3, ((16, 256), (8, 512), (4, 1024), (2, 2048)), 2, False),
+    "ecp5": Family((18, 18), 1, _RAM_18K, 32, False),
+    "xc7": Family((25, 18), 1, _RAM_18K, 64, True),
+    "xcup": Family((27, 18), 1, _RAM_18K, 64, True),
 }
 
 
@@ -65,7 +63,7 @@ class Needs(NamedTuple):
     """Of memories whose shapes are not known yet. They are taken to fill their blocks."""
     memories: Sequence[Memory] = ()
     luts: int = 0
-    """Of four inputs."""
+    """The board's own, or on an iCE40 its logic cells."""
 
 
 class Pins(Record):
@@ -142,7 +140,7 @@ class Board(Record):
 
     def luts_for(self, needs: Needs) -> int:
         saved_dsps = self._dsps(needs, 1) - self.dsps_for(needs)
-        return round(needs.luts * FAMILIES[self.family].lut_share) + _LUTS_PER_DSP * saved_dsps
+        return needs.luts + _LUTS_PER_DSP * saved_dsps
 
     def _dsps(self, needs: Needs, soft_bits: int) -> int:
         wide, narrow = FAMILIES[self.family].dsp_bits

@@ -1,17 +1,46 @@
 """What a monitor is estimated to take of a board, from its layout alone."""
 
-from hls4ml_flow.boards.catalogue import Board, Memory, Multipliers, Needs, boards
+from hls4ml_flow.boards.catalogue import Board, Memory, Multipliers, Needs, boards, find_board
+from hls4ml_flow.boards.luts import engine_quantities, luts_of, pipeline_quantities
 from hls4ml_flow.boards.sample_needs import with_sample_needs
 from hls4ml_flow.monitor.regimes import CONDITION_BITS
-from hls4ml_flow.verilog.images import Parameters
+from hls4ml_flow.verification.design import Area
 from hls4ml_flow.verilog.layout import Layout
 
+USUAL_BOARD = "pynq-z2"
+"""Estimates are for this one unless another is named."""
 FRAME_BYTES = 512
 """The UART bridge's buffer is at least this large."""
 
 
 def needs_of(layout: Layout, board: Board) -> Needs:
-    front, engine = _numbers(layout.front), _numbers(layout.engine)
+    needs = Needs(products(layout)) if layout.is_unrolled else _engine_needs(layout)
+    bridge = [Memory(8, frame_bytes(layout))] if board.pins else []
+    return needs._replace(
+        memories=[*needs.memories, *bridge], luts=luts_of(quantities(layout, board), board.family)
+    )
+
+
+def quantities(layout: Layout, board: Board) -> dict[str, float]:
+    """What the LUTs are estimated from."""
+    if layout.is_unrolled:
+        return pipeline_quantities(layout)
+    return engine_quantities(layout) | {"spectrum": _engine_needs(layout).luts}
+
+
+def area_of(layout: Layout, board: Board | None) -> Area:
+    board = board or find_board(USUAL_BOARD)
+    needs = needs_of(layout, board)
+    return Area(
+        board=board.name,
+        luts=board.luts_for(needs),
+        dsps=board.dsps_for(needs),
+        ram_blocks=board.ram_blocks_for(needs),
+    )
+
+
+def _engine_needs(layout: Layout) -> Needs:
+    front, engine = layout.numbers("front"), layout.numbers("engine")
     ways, bits, slots = engine["WAYS"], engine["VALUE_BITS"], front["SLOTS"]
     array, banks = engine["LANES"] * engine["TERMS"], engine["TERMS"] // ways
     multipliers = [
@@ -39,36 +68,17 @@ def needs_of(layout: Layout, board: Board) -> Needs:
         states = 2 * ways * front["STATE_BITS"], 2 * slots * front["GROUPS"]
         progress = Memory(front["BASELINE_ROWS"].bit_length() + 3, slots)
         memories += [Memory(*states, bool(front["SERIAL"])), progress]
-    if board.pins:
-        memories.append(Memory(8, frame_bytes(layout)))
-    needs = Needs(multipliers, memories=memories, luts=_luts(front, engine))
-    return with_sample_needs(needs, layout)
+    return with_sample_needs(Needs(multipliers, memories=memories), layout)
 
 
 def frame_bytes(layout: Layout) -> int:
     """A buffer that holds a row with its padding and framing."""
-    front = _numbers(layout.front)
-    words = front["COLUMNS"] + front["FEATURES"] + 2 * front["WAYS"] + 2
+    words = len(layout.inputs) + 2 * int(layout.front["WAYS"]) + 2
     return max(FRAME_BYTES, 2 ** (4 * words).bit_length())
 
 
 def boards_that_fit(layout: Layout) -> list[str]:
     return [board.name for board in boards() if board.fits(needs_of(layout, board))]
-
-
-def _luts(front: dict[str, int], engine: dict[str, int]) -> int:
-    """Four-input LUTs with their flip-flops. Fitted to a few designs, so only a guide."""
-    bits, sum_bits = engine["VALUE_BITS"], engine["SUM_BITS"]
-    way = 14 * sum_bits + 35 * bits + 22 * front.get("STATE_BITS", 0)
-    way += 25 * bits * (("SEGMENTS" in engine) + engine["HAS_MULTIPLIER"])
-    way += 5 * bits * (front["WINDOW"] > 1)
-    way += 0 if front["SERIAL"] else 150 * front["SLOPES"]
-    array = engine["LANES"] * (2 * sum_bits + engine["TERMS"] * (bits + engine["WEIGHT_BITS"]))
-    return 2850 + 90 * front["COLUMNS"] + engine["WAYS"] * way + array
-
-
-def _numbers(parameters: Parameters) -> dict[str, int]:
-    return {name: value for name, value in parameters.items() if isinstance(value, int)}
 
 
 def products(layout: Layout) -> list[Multipliers]:

@@ -29,11 +29,9 @@ def check_options(engine_options: Mapping[str, object]) -> None:
             f"--unrolled has no engine to size or update, as its weights are logic and it takes a "
             f"row in every cycle. Leave out {' and '.join(given)}, or --unrolled."
         )
-    if not find_spec("alkaid"):
-        raise FlowError("--unrolled needs alkaid's solver. Run `pip install hls4ml-flow[unrolled]`.")
 
 
-def obstacle(monitor: Monitor, roles: Roles) -> str | None:
+def _obstacle(monitor: Monitor, roles: Roles) -> str | None:
     """Why this model cannot be unrolled, with the remedy."""
     front, network = monitor.front, monitor.network
     words = len(front.features) + len(front.regimes.columns)
@@ -53,8 +51,12 @@ def obstacle(monitor: Monitor, roles: Roles) -> str | None:
 
 
 def check_model(monitor: Monitor, roles: Roles) -> None:
-    if reason := obstacle(monitor, roles):
+    if reason := _obstacle(monitor, roles):
         raise FlowError(f"This model cannot be unrolled: {reason}, or leave out --unrolled.")
+    if not find_spec("alkaid"):
+        raise FlowError(
+            "--unrolled needs alkaid's solver. Run `pip install hls4ml-flow[unrolled]`."
+        )
 
 
 def stage_adders(clock_mhz: float, family: str = "xc7") -> int:

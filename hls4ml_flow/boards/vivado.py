@@ -7,17 +7,24 @@ from hls4ml_flow.boards.ip import LIBRARY, VENDOR, write_ip
 from hls4ml_flow.boards.project import Project
 from hls4ml_flow.boards.uart_top import TOP, pin_constraints, write_uart_top
 from hls4ml_flow.console import progress
+from hls4ml_flow.errors import FlowError
 from hls4ml_flow.sources import render
 from hls4ml_flow.tools import ToolFailure, run
 from hls4ml_flow.verification.report import Routed
 
 COMMAND: tuple[str, ...] = ("vivado", "-mode", "batch", "-source", "build.tcl")
 _RESULT = "result.txt"
+_WIDEST_DMA_BEAT = 1024
 
 
 def write(folder: Path, project: Project) -> None:
     design, board = project.design, project.board
     if board.processor:
+        if (bits := design.record.hardware.input_beat_bits) > _WIDEST_DMA_BEAT:
+            raise FlowError(
+                f"A row is a beat of {bits:,} bits, and AXI DMA sends at most {_WIDEST_DMA_BEAT:,}. "
+                "Feed the packaged IP from your own logic, or build without --unrolled."
+            )
         files = [f"ip/{path}" for path in ("component.xml", *write_ip(folder / "ip", design))]
     else:
         files = [f"src/{name}" for name in write_uart_top(folder / "src", project)] + ["pins.xdc"]

@@ -13,6 +13,7 @@ from hls4ml_flow.boards.catalogue import find_board, kept_file
 from hls4ml_flow.boards.deployed import check_same_inputs, check_same_spectrum, open_deployed
 from hls4ml_flow.boards.drivers import write_drivers
 from hls4ml_flow.boards.ip import write_ip
+from hls4ml_flow.boards.needs import area_of
 from hls4ml_flow.boards.sample_sizing import keeping_up, sample_hardware, units_for
 from hls4ml_flow.boards.sizing import Sizer
 from hls4ml_flow.boards.unrolled import check_model, check_options, size_pipeline
@@ -41,7 +42,7 @@ from hls4ml_flow.verilog.schedule import MAX_MULTIPLIERS
 
 MAX_MACHINES = 4096
 _DEFAULT_MACHINES = 16
-_DEFAULT_CLOCK_MHZ = 100.0
+DEFAULT_CLOCK_MHZ = 100.0
 _DEFAULT_WATCHDOG_SECONDS = 10
 _NAME_SUFFIX = "_monitor"
 """Keeps the top's name clear of every Verilog and C++ keyword."""
@@ -122,7 +123,7 @@ def build(
         clock, clock_given = deployed.clock_mhz, deployed.clock_given
         if (kept := kept_file(Path(like), str(deployed.board))).is_file():
             own_board = kept.read_bytes()
-    clock = clock or (target.clock_mhz if target else _DEFAULT_CLOCK_MHZ)
+    clock = clock or (target.clock_mhz if target else DEFAULT_CLOCK_MHZ)
     watchdog_cycles = deployed.watchdog_cycles if deployed else _watchdog_cycles(watchdog, clock)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name) or len(name) > 40:
         raise FlowError(f"--name is {name!r}. Use up to 40 letters, digits and single underscores.")
@@ -150,7 +151,9 @@ def build(
     elif roles.spectrum and watchdog is None:
         seconds = 2 * roles.spectrum.window / roles.spectrum.sample_rate
         watchdog_cycles = _watchdog_cycles(None, clock, max(seconds, _DEFAULT_WATCHDOG_SECONDS))
-    slots = deployed.hardware.machine_slots if deployed else _slots(monitor, dataset, machines)
+    slots = (
+        deployed.hardware.machine_slots if deployed else machine_slots(monitor, dataset, machines)
+    )
 
     top = deployed.name if deployed else name + _NAME_SUFFIX
     if unrolled:
@@ -192,6 +195,9 @@ def build(
             estimated_latency_cycles=latency_cycles,
             samples=samples,
         )
+    deployed_area = deployed.hardware.estimated_area if deployed else None
+    area = deployed_area or area_of(layout, target)
+    hardware = hardware.replace(estimated_area=area)
     design_id = zlib.crc32(
         f"{fixed.model_dump_json()} {layout.hardware_id} {watchdog_cycles}".encode()
     )
@@ -239,11 +245,14 @@ def build(
         record.save(staging / design.DESIGN_FILE)
         save_dataset(dataset, staging / design.DATA_FILE)
         Report.unverified(record).write(staging)
-    say(
-        f"Values take {precision.value_bits} bits and weights {precision.weight_bits}. "
-        f"{hardware.macs:,} multiplications on {hardware.multipliers} multipliers take "
-        f"{hardware.estimated_latency_cycles:,} cycles (estimated)."
-    )
+    if unrolled:
+        say(f"{hardware.macs:,} multiplications take a row in every cycle, as shifts and adders.")
+    else:
+        say(
+            f"Values take {precision.value_bits} bits and weights {precision.weight_bits}. "
+            f"{hardware.macs:,} multiplications run on {hardware.multipliers} multipliers."
+        )
+    say(f"Estimated: {hardware.estimated_latency_cycles:,} cycles, and on {area.board} {area}.")
     if samples:
         say(
             f"The spectrum has {samples.bits} bits, and takes {samples.rate_at(clock):,.0f} "
@@ -274,7 +283,7 @@ def _debounce(text: str) -> Debounce:
     return Debounce(needed=int(match[1]), window=int(match[2]))
 
 
-def _slots(monitor: Monitor, dataset: Dataset, machines: int | None) -> int:
+def machine_slots(monitor: Monitor, dataset: Dataset, machines: int | None) -> int:
     in_data = int(dataset.machine_numbers().max()) + 1
     if monitor.front.has_state:
         return machines or min(in_data, _DEFAULT_MACHINES)

@@ -92,7 +92,9 @@ class Datapath:
                 ]
             else:
                 is_relu = isinstance(node, FixedRelu)
-                results = [self._settled(v, is_watched, None, is_relu) for v in self._exact(node, tensors)]
+                results = [
+                    self._settled(v, is_watched, None, is_relu) for v in self._exact(node, tensors)
+                ]
             tensors[node.name] = results
         return tensors
 
@@ -181,7 +183,9 @@ class Datapath:
             a, b = nodes[left].shifted(left_shift), nodes[right].shifted(right_shift)
             nodes.append(net.add_complement(a, b, minuend) if minuend else net.add(a, b))
         return [
-            net.add(constant(rest), nodes[node] if sign else _ZERO, subtract=sign < 0).shifted(shift)
+            net.add(constant(rest), nodes[node] if sign else _ZERO, subtract=sign < 0).shifted(
+                shift
+            )
             for node, sign, rest, shift in graph.outputs.tolist()
         ]
 

@@ -93,14 +93,20 @@ class Unroller:
         return base.replace(nodes=tuple(nodes), watched=watched)
 
     def _adders(
-        self, layer: _Layer, tensors: Mapping[str, Ints], spans: Mapping[str, list[Span]], noise: float
+        self,
+        layer: _Layer,
+        tensors: Mapping[str, Ints],
+        spans: Mapping[str, list[Span]],
+        noise: float,
     ) -> FixedAdders:
         dense, fractions = layer.dense, self._base.fractions
         fraction, wanted = fractions[layer.total], self._floats[layer.total]
         weights = dense.weights
         if not dense.exact:
             weights = _with_few_digits(weights, self._metrics[dense.name], _DIGIT_PRICE * noise)
-        weights = np.ldexp(weights, fraction - self._points.row_fractions(dense, fractions)[:, None])
+        weights = np.ldexp(
+            weights, fraction - self._points.row_fractions(dense, fractions)[:, None]
+        )
         sizes = [len(spans[name]) for name in layer.reads]
         parts = [expanded(weights, dense.patches, sizes[0]), *map(np.eye, sizes[1:])]
         size = wanted.shape[1]

@@ -54,7 +54,9 @@ def module_text(
         parts = [netlist.text(value, 0, width, cycles) for value in reversed(values)]
         ports[port] = width * len(values), f"{{{', '.join(parts)}}}"
     facts = {"name": name, "summary": summary, "cycles": cycles, "inputs": inputs, "outputs": ports}
-    return render("pipeline.sv.j2", lines=netlist.lines, registers=netlist.registers, **facts), cycles
+    return render(
+        "pipeline.sv.j2", lines=netlist.lines, registers=netlist.registers, **facts
+    ), cycles
 
 
 def assemble_pipeline(fixed: FixedMonitor, features: Sequence[str], stage_adders: int) -> Pipeline:
@@ -88,7 +90,8 @@ def assemble_pipeline(fixed: FixedMonitor, features: Sequence[str], stage_adders
     layout = Layout(
         # A DMA's streams, and the UART bridge's, are a power of two wide.
         front={"WAYS": 1 << (len(words) - 1).bit_length(), "WORDS": len(words)},
-        engine={"CYCLES": cycles, "STAGE_ADDERS": stage_adders, "CRC": zlib.crc32(verilog.encode())} | +netlist.work,
+        engine={"CYCLES": cycles, "STAGE_ADDERS": stage_adders, "CRC": zlib.crc32(verilog.encode())}
+        | +netlist.work,
         back={"REGIMES": len(fixed.threshold)},
         memories={},
         inputs=[(c.name, c.fraction_bits, c.states) for c in front.regimes.columns]

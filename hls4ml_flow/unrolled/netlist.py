@@ -206,7 +206,9 @@ class Netlist:
             return bits(value, value.zeros, width)
 
         high = 2**size - 2**value.zeros
-        return self.operation(0, high, value.zeros, [value], 0, formula, ("WIRING", 0), overhangs=True)
+        return self.operation(
+            0, high, value.zeros, [value], 0, formula, ("WIRING", 0), overhangs=True
+        )
 
     def choose(self, condition: Value, a: Value, b: Value) -> Value:
         """`a` if the condition holds, or else `b`."""
@@ -249,7 +251,9 @@ class Netlist:
             return f"{{{', '.join(parts)}}}"
 
         high = ((2 if invert else upper.high + 1) << size) - 2**zeros
-        return self.operation(0, high, zeros, (upper, lower), 0, formula, ("WIRING", 0), overhangs=True)
+        return self.operation(
+            0, high, zeros, (upper, lower), 0, formula, ("WIRING", 0), overhangs=True
+        )
 
     def look_up(self, index: Value, entries: Sequence[int]) -> Value:
         low, high = min(entries), max(entries)

@@ -39,6 +39,17 @@ class SampleHardware(Record):
         return clock_mhz * 1e6 / self.cycles_per_sample
 
 
+class Area(Record):
+    board: str
+    luts: int
+    dsps: int
+    ram_blocks: int
+    """Of 4 kbit on iCE40, and otherwise of 18 kbit."""
+
+    def __str__(self) -> str:
+        return f"{self.luts:,} LUTs, {self.dsps:,} DSP blocks and {self.ram_blocks:,} RAM blocks"
+
+
 class Hardware(Record):
     macs: int
     multipliers: int
@@ -53,6 +64,7 @@ class Hardware(Record):
     """Each weight is logic, and the engine's `ways` is only the words of a beat."""
     machine_slots: int
     estimated_latency_cycles: int
+    estimated_area: Area | None = None
     latency_cycles: int | None = None
     """Simulated: from a row's first input beat to its result, at worst."""
     interval_cycles: int | None = None

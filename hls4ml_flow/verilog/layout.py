@@ -22,5 +22,16 @@ class Layout(Record):
     """The spectrum front end, if there is one."""
 
     @property
+    def is_unrolled(self) -> bool:
+        """`engine` then describes the pipeline."""
+        return "STAGE_ADDERS" in self.engine
+
+    def numbers(self, part: str) -> dict[str, int]:
+        """The parameters of `front`, `engine` or `back` that are plain integers."""
+        return {
+            name: value for name, value in getattr(self, part).items() if isinstance(value, int)
+        }
+
+    @property
     def hardware_id(self) -> int:
         return zlib.crc32(json.dumps([update.FORMAT, self.model_dump()], sort_keys=True).encode())

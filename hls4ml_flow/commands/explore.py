@@ -1,0 +1,166 @@
+"""Latency against area and score error, over engine sizes, tolerances and the unrolled pipeline."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from joblib import Parallel, delayed, parallel_config
+from rich import box
+from rich.table import Table
+
+from hls4ml_flow import folders
+from hls4ml_flow.boards.catalogue import find_board
+from hls4ml_flow.boards.needs import USUAL_BOARD
+from hls4ml_flow.boards.unrolled import check_model
+from hls4ml_flow.commands.build import DEFAULT_CLOCK_MHZ, machine_slots
+from hls4ml_flow.commands.float_monitor import float_monitor
+from hls4ml_flow.console import results_console, say
+from hls4ml_flow.data.dataset import roles_from
+from hls4ml_flow.data.scores import write_table
+from hls4ml_flow.data.table import Source
+from hls4ml_flow.errors import FlowError
+from hls4ml_flow.explore.plot import write_plot
+from hls4ml_flow.explore.points import Arithmetic, Point, Setting, arithmetic, point
+from hls4ml_flow.importers.scaler import Scaler
+from hls4ml_flow.verilog.schedule import MAX_MULTIPLIERS
+
+TABLE_FILE, PLOT_FILE = "designs.csv", "designs.png"
+
+
+class Exploration(NamedTuple):
+    points: list[Point]
+    left_out: list[str]
+    """Why each of the other points does not exist."""
+    board: str
+    folder: Path
+
+    def show(self) -> None:
+        table = Table("Options for build", box=box.SIMPLE_HEAD, pad_edge=False)
+        for heading in ("Cycles", "LUTs", "DSPs", "RAMs", "Error", "Gate"):
+            table.add_column(heading, justify="right")
+        for found in self.points:
+            counts = found.latency_cycles, found.luts, found.dsps, found.ram_blocks
+            verdict = f"{found.score_error:.2%}", "pass" if found.passes else "FAIL"
+            table.add_row(found.options, *(f"{count:,}" for count in counts), *verdict)
+        out = results_console()
+        out.print(table)
+        lines = [f"Left out {reason}" for reason in self.left_out]
+        lines.append(f"Cycles and area are estimated, for {self.board}.")
+        lines.append(f"Wrote {self.folder / TABLE_FILE} and {self.folder / PLOT_FILE}")
+        out.print("\n".join(lines), soft_wrap=True)
+
+
+def explore(
+    model: Any,
+    out: str | Path = "exploration",
+    *,
+    data: Source | None = None,
+    features: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    condition: Sequence[str] = (),
+    unit: str | None = None,
+    label: str | None = None,
+    scaler: Scaler | None = None,
+    decoder: Any = None,
+    arch: str | None = None,
+    input_shape: Sequence[int] | None = None,
+    window: int | None = None,
+    time_axis: str | None = None,
+    output: str | None = None,
+    z_mean: str | None = None,
+    kl_weight: float | None = None,
+    threshold: float | None = None,
+    false_alarm_rate: float | None = None,
+    multipliers: Sequence[int] = (1, 4, 16, 64, 256),
+    tolerances: Sequence[float] = (0.003, 0.01, 0.03),
+    board: str | Path | None = None,
+    clock: float | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    seed: int = 0,
+) -> Exploration:
+    """Write a table and a plot into `out`. The model's and the data's options are as for `build`.
+
+    The points run on joblib's active backend, so `joblib.parallel_config` can choose another.
+    """
+    for option, values, low, high in (
+        ("multipliers", multipliers, 1, MAX_MULTIPLIERS),
+        ("tolerances", tolerances, 1e-9, 0.2),
+        ("clock", [DEFAULT_CLOCK_MHZ if clock is None else clock], 0.001, 2000),
+        ("threshold", [1 if threshold is None else threshold], 1e-100, 1e100),
+        ("jobs", [1 if jobs is None else jobs], 1, 4096),
+        ("seed", [seed], 0, 2**63),
+    ):
+        kind, what = (Integral, "whole numbers") if isinstance(low, int) else (Real, "values")
+        is_listed = isinstance(values, Sequence) and len(values)
+        if not (is_listed and all(isinstance(v, kind) and low <= v <= high for v in values)):
+            raise FlowError(f"--{option} is {values!r}. Give {what} from {low:g} to {high:g}.")
+    target = None if board is None else find_board(board)
+    clock = clock or (target.clock_mhz if target else DEFAULT_CLOCK_MHZ)
+    reading = {"scaler": scaler, "decoder": decoder, "arch": arch, "input_shape": input_shape}
+    reading |= {"window": window, "time_axis": time_axis, "output": output, "z_mean": z_mean}
+    monitor, roles, dataset = float_monitor(
+        model,
+        data,
+        roles_from(features, ignore, condition, unit, label),
+        reading | {"kl_weight": kl_weight},
+        threshold,
+        false_alarm_rate,
+    )
+    setting = Setting(monitor, machine_slots(monitor, dataset, None), target, clock, seed)
+    architectures, left_out = [False, True], []
+    try:
+        check_model(monitor, roles)
+    except FlowError as error:
+        architectures, left_out = [False], [f"--unrolled: {error}"]
+
+    tolerances, budgets = sorted(set(tolerances)), sorted(set(multipliers))
+    say(f"Searching for {len(tolerances) * len(architectures)} precisions, and sizing each.")
+    with _cluster(scheduler), Parallel(n_jobs=jobs or -1) as run:
+        searched = run(
+            delayed(arithmetic)(setting, dataset, tolerance, unrolled)
+            for tolerance in tolerances
+            for unrolled in architectures
+        )
+        sized = run(
+            delayed(point)(setting, found, budget)
+            for found in searched
+            if isinstance(found, Arithmetic)
+            for budget in ([None] if found.unrolled else budgets)
+        )
+    left_out += [reason for reason in (*searched, *sized) if isinstance(reason, str)]
+    distinct: dict[tuple[Any, ...], Point] = {}  # A larger budget may give the same engine.
+    for found in sized:
+        if isinstance(found, Point):
+            distinct.setdefault(found[1:], found)
+    if not (points := [*distinct.values()]):
+        raise FlowError(f"No design point exists. With {left_out[-1]}")
+
+    name = target.name if target else USUAL_BOARD
+    with folders.replacing(Path(out), "exploration") as staging:
+        columns = dict(zip(Point._fields, zip(*points, strict=True), strict=True))
+        del columns["options"]  # A spreadsheet would take its leading hyphen for a formula.
+        unrolled = [not found.multipliers for found in points]
+        write_table({"unrolled": unrolled, **columns}, staging / TABLE_FILE)
+        title = f"{monitor.network.macs():,} multiplications a row, on {name}"
+        write_plot(points, title, clock, staging / PLOT_FILE)
+    return Exploration(points, left_out, name, Path(out))
+
+
+@contextmanager
+def _cluster(scheduler: str | None) -> Iterator[None]:
+    if scheduler is None:
+        yield
+        return
+    try:
+        from distributed import Client
+
+        client = Client(scheduler)
+    except ImportError:
+        raise FlowError("--scheduler needs Dask. Run `pip install distributed`.") from None
+    except (OSError, ValueError) as error:
+        raise FlowError(f"Cannot reach Dask's scheduler ({error}). Check --scheduler.") from error
+    with client, parallel_config(backend="dask"):
+        yield

@@ -1,0 +1,1 @@
+"""Design points for one model: their latency, area and score error."""
