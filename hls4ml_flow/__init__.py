@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hls4ml_flow.commands.doctor import doctor
     from hls4ml_flow.commands.evaluate import evaluate
     from hls4ml_flow.commands.explore import explore
+    from hls4ml_flow.commands.features import features
     from hls4ml_flow.commands.inspect import inspect
     from hls4ml_flow.commands.ip import ip
     from hls4ml_flow.commands.project import project
@@ -26,6 +27,7 @@ __all__ = [
     "doctor",
     "evaluate",
     "explore",
+    "features",
     "inspect",
     "ip",
     "project",

@@ -63,11 +63,12 @@ def _engine_needs(layout: Layout) -> Needs:
         ring = 2 ** (front["WINDOW"] * front["ROW"] + ways - 1).bit_length()
         memories += [Memory(bits, slots * ring // ways)] * ways
         memories.append(Memory(ring.bit_length() + front["WINDOW"].bit_length(), slots))
-    memories.append(Memory(31, slots))  # Debounce.
+    # Debounce. Yosys keeps that of one or two machines in flip-flops.
+    memories.append(Memory(1, 32 * slots) if front["SERIAL"] and slots > 2 else Memory(31, slots))
     if "BASELINE_ROWS" in front:
-        states = 2 * ways * front["STATE_BITS"], 2 * slots * front["GROUPS"]
-        progress = Memory(front["BASELINE_ROWS"].bit_length() + 3, slots)
-        memories += [Memory(*states, bool(front["SERIAL"])), progress]
+        width, depth = ways * front["STATE_BITS"], 2 * slots * front["GROUPS"]
+        states = Memory(width, 2 * depth, True) if front["SERIAL"] else Memory(2 * width, depth)
+        memories += [states, Memory(front["BASELINE_ROWS"].bit_length() + 3, slots)]
     return with_sample_needs(Needs(multipliers, memories=memories), layout)
 
 

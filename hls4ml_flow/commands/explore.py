@@ -18,6 +18,7 @@ from hls4ml_flow.commands.build import DEFAULT_CLOCK_MHZ, machine_slots
 from hls4ml_flow.commands.float_monitor import float_monitor
 from hls4ml_flow.console import results_console, say
 from hls4ml_flow.data.dataset import roles_from
+from hls4ml_flow.data.planning import WaveformOptions
 from hls4ml_flow.data.scores import write_table
 from hls4ml_flow.data.table import Source
 from hls4ml_flow.errors import FlowError
@@ -67,6 +68,18 @@ def explore(
     arch: str | None = None,
     input_shape: Sequence[int] | None = None,
     window: int | None = None,
+    hop: int | None = None,
+    sample_rate: float | None = None,
+    bands: int | Sequence[float] | None = None,
+    spacing: str | None = None,
+    orders: str | None = None,
+    speed_unit: str | None = None,
+    statistics: bool = False,
+    envelope: Sequence[float] | None = None,
+    envelope_bands: int | Sequence[float] | None = None,
+    full_scale: float | Sequence[float] | None = None,
+    recording: str | None = None,
+    sequence: int | None = None,
     time_axis: str | None = None,
     output: str | None = None,
     z_mean: str | None = None,
@@ -85,6 +98,7 @@ def explore(
 
     The points run on joblib's active backend, so `joblib.parallel_config` can choose another.
     """
+    waveforms = WaveformOptions.among(locals())
     for option, values, low, high in (
         ("multipliers", multipliers, 1, MAX_MULTIPLIERS),
         ("tolerances", tolerances, 1e-9, 0.2),
@@ -108,6 +122,7 @@ def explore(
         reading | {"kl_weight": kl_weight},
         threshold,
         false_alarm_rate,
+        waveforms,
     )
     setting = Setting(monitor, machine_slots(monitor, dataset, None), target, clock, seed)
     architectures, left_out = [False, True], []

@@ -81,7 +81,10 @@ def quantize_monitor(
     fixed = trials.monitor_of(network, like[0] if like else None)
     # Trained quantizers keep their own widths.
     precision = precision.replace(weight_bits=_widest_weight(network))
-    return Quantized(fixed, precision, trials.samples.searched_rows)
+    searched_rows = trials.samples.searched_rows
+    # A window that shares samples with one that the search saw is not held out.
+    seen = dataset.overlapping(np.isin(np.arange(len(dataset)), searched_rows))
+    return Quantized(fixed, precision, np.flatnonzero(seen) if dataset.excerpts else searched_rows)
 
 
 class _Search:

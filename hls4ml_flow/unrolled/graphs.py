@@ -81,7 +81,7 @@ def adder_graph(
 
 
 def with_constants(graph: AdderGraph, inputs: Ints, wanted: Floats, shares: Floats) -> AdderGraph:
-    """With the constants that bring each output's mean, over rows with these shares, to `wanted`."""
+    """With constants that bring each output's mean, over rows with these shares, to `wanted`."""
     outputs = graph.outputs.copy()
     shift = outputs[:, 3]
     missing = np.average(np.ldexp(wanted, -shift) - graph.sums(inputs), axis=0, weights=shares)
