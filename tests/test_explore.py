@@ -26,7 +26,12 @@ def test_its_points_are_what_build_makes(small, tmp_path, cli):
 
 def test_a_dask_cluster_takes_the_jobs(fleet_model, tmp_path):
     options = {"multipliers": [4], "tolerances": [0.05]}
-    local = {"processes": False, "host": "127.0.0.1", "dashboard_address": None}
+    local = {
+        "processes": False,
+        "protocol": "tcp",
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster:
         found = explore(fleet_model, tmp_path, scheduler=cluster.scheduler_address, **options)
         assert cluster.workers[0].state.executed_count >= 2

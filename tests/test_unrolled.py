@@ -47,6 +47,17 @@ def test_it_passes_the_gate_with_a_result_in_every_cycle(unrolled, small):
         np.testing.assert_array_equal(rtl[column], fixed[column])
 
 
+def test_a_wrong_adder_fails_the_gate_and_its_layer_is_named(unrolled, tmp_path):
+    folder = shutil.copytree(unrolled.folder, tmp_path / "copy")
+    source = folder / "rtl" / "hf_pipeline.sv"
+    lines = source.read_text().splitlines()
+    subtractions = [at for at, line in enumerate(lines) if "} - {{" in line and "1'b1" in line]
+    lines[subtractions[-1]] = lines[subtractions[-1]].replace("} - {{", "} + {{")
+    source.write_text("\n".join(lines))
+    report = verify(folder)
+    assert not report.passed and report.mismatch.layer == "residual"
+
+
 def test_senders_are_told_of_one_unpadded_beat(unrolled):
     interface = json.loads((unrolled.folder / "rtl" / "interface.json").read_text())
     assert interface["words_per_beat"] == interface["words_per_row"] == 8

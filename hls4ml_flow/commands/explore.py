@@ -22,8 +22,8 @@ from hls4ml_flow.data.planning import WaveformOptions
 from hls4ml_flow.data.scores import write_table
 from hls4ml_flow.data.table import Source
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.explore.plot import write_plot
-from hls4ml_flow.explore.points import Arithmetic, Point, Setting, arithmetic, point
+from hls4ml_flow.exploration.plot import write_plot
+from hls4ml_flow.exploration.points import Arithmetic, Point, Setting, arithmetic, point
 from hls4ml_flow.importers.scaler import Scaler
 from hls4ml_flow.verilog.schedule import MAX_MULTIPLIERS
 

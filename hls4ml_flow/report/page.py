@@ -10,6 +10,7 @@ from hls4ml_flow.boards.needs import needs_of
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.network.graph import INPUT, Gather, Loop, every_node
 from hls4ml_flow.quantize import gate
+from hls4ml_flow.quantize.adders import FixedAdders
 from hls4ml_flow.quantize.arithmetic import signed_bits
 from hls4ml_flow.quantize.network import FixedDense
 from hls4ml_flow.report import charts as thinned
@@ -75,6 +76,8 @@ def _layers(design: Design, report: Report) -> list[Layer]:
     for outer in network.nodes:
         for node in (*outer.cell, outer) if isinstance(outer, Loop) else (outer,):
             kind = kinds.get(node.name, node.kind)
+            if isinstance(node, FixedAdders):
+                kind = f"{len(node.graph.adders):,} adders" + f", {kind}" * (kind != "dense")
             if isinstance(node, FixedDense):
                 layers.append(layer(node.name, kind, node.weights.size, signed_bits(node.weights)))
             elif not isinstance(node, Gather):

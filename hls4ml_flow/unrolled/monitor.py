@@ -72,6 +72,9 @@ def assemble_pipeline(fixed: FixedMonitor, features: Sequence[str], stage_adders
     tensors = datapath.network(network, inputs)
     score, error = datapath.scores(network, tensors)
     positions = [*datapath.ranking(tensors[network.contributions]), *[_NO_POSITION] * TOP_FEATURES]
+    saturated = netlist.any(datapath.flags)
+    for at, values in enumerate(tensors.values()):  # `verify` looks for these after a mismatch.
+        netlist.show(f"layer_{at}", values, network.bits)
     verilog, cycles = module_text(
         netlist,
         _MODULE,
@@ -80,7 +83,7 @@ def assemble_pipeline(fixed: FixedMonitor, features: Sequence[str], stage_adders
         {
             "regime": ([regime], 8),
             "unknown": ([unknown], 1),
-            "saturated": ([netlist.any(datapath.flags)], 1),
+            "saturated": ([saturated], 1),
             "score": ([score], SCORE_BITS),
             "error": ([error], SCORE_BITS),
             "positions": (positions[:TOP_FEATURES], 16),

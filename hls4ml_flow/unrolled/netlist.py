@@ -101,6 +101,13 @@ class Netlist:
         ]
         return _concatenation(name, places)
 
+    def show(self, name: str, values: Sequence[Value], bits: int) -> None:
+        """A wire for waveforms, which synthesis removes. Call it after all operations."""
+        stage, work = max(value.wire.stage for value in values), self.work.copy()
+        parts = ", ".join(self.text(value, 0, bits, stage) for value in reversed(values))
+        self.lines.append(f"wire [{bits * len(values) - 1}:0] {name} = {{{parts}}};")
+        self.work = work
+
     def operation(
         self,
         low: int,

@@ -41,6 +41,7 @@ def quantize_unrolled(
             )
     fixed = trials.monitor_of(network)
     fixed = fixed.replace(front=fixed.front.replace(one_beat=True))
+    precision = precision.replace(weight_bits=0)  # None are stored.
     return Quantized(fixed, precision, trials.samples.searched_rows)
 
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
-from hls4ml_flow.explore.points import Point
+from hls4ml_flow.exploration.points import Point
 
 _PANELS = {
     "luts": "LUTs (estimated)",
@@ -43,6 +43,7 @@ def write_plot(points: Sequence[Point], title: str, clock_mhz: float, path: Path
                 axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
                 axis.set_minor_formatter(NullFormatter())
     panels[-1].set_xlim(left=0)
+    panels[-1].locator_params("x", nbins=5)
     panels[-1].xaxis.set_major_formatter(PercentFormatter(1))
     panels[0].set_ylabel(f"Latency in cycles, of {1000 / clock_mhz:.3g} ns each")
     keys = [
