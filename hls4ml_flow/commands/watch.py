@@ -105,7 +105,7 @@ def _frames(design: Design, dataset: Dataset, learn: bool) -> Iterator[list[int]
     if dataset.excerpts:
         windows = window_beats(dataset.excerpts, words, known, slots, ways)
         return (_without_learning(beats.ravel(), RESTART, learn) for beats in windows)
-    frames = row_frames(words, known, ways, slots)
+    frames = row_frames(words, known, hardware.engine.ways, slots, hardware.unrolled)
     return (_without_learning(frame, 0, learn or not slots) for frame in frames)
 
 

@@ -56,6 +56,8 @@ class FixedFront(Record):
     window: int
     spectrum: FixedSpectrum | None = None
     """It makes the feature words from samples."""
+    one_beat: bool = False
+    """A row is a single beat, so no padding follows its header."""
 
     @property
     def has_state(self) -> bool:
