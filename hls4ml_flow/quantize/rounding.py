@@ -10,6 +10,8 @@ from hls4ml_flow.quantize.feedback import round_with_feedback
 from hls4ml_flow.quantize.sensitivity import Calibration, K, Metric, layer_inputs
 from hls4ml_flow.records import Floats
 
+_RIDGE = 100
+
 
 class LayerGrid(NamedTuple):
     """The weights that a layer can store, and what it was before its channels were scaled."""
@@ -78,7 +80,7 @@ def _correction(inputs: Floats, missing: Floats, grid: LayerGrid) -> Floats:
         weighted, scale = inputs[:, rows].T * metric.shares, np.sqrt(block.diagonal())
         scale = scale * grid.row_gains[rows]
         moment = weighted @ inputs[:, rows] / scale / scale[:, None]
-        moment += K["refit"] * metric.scarcity * np.eye(len(scale))
+        moment += _RIDGE * metric.scarcity**2 * np.eye(len(scale))
         parts.append(np.linalg.solve(moment, weighted @ missing / scale[:, None]) / scale[:, None])
         if rows.stop < len(grid.row_gains):
             missing = missing - inputs[:, rows] @ parts[-1]

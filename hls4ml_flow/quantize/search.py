@@ -139,7 +139,7 @@ class _Search:
         limits += [(sample, trials.margin) for sample in samples.rows]
         # The width of the values was chosen without these, and alone may exceed their margin.
         for group, margin in (
-            (samples.unfitted_rows, trials.margin),
+            (samples.unfitted_rows + samples.blends, trials.margin),
             (samples.changing_faults, _FAULT_MARGIN),
         ):
             limits += [(s, max(margin, min(trials.load(plain, s), _LEAST_MARGIN))) for s in group]
@@ -166,7 +166,7 @@ class _Search:
         bits = _narrowest(lambda bits: bool(attempt(bits)), MIN_BITS, nearest.weight_bits)
         plan = attempt(bits)
         if plan and self._weights >= _FEWEST_TO_MIX:
-            wide = min(bits + 1, nearest.weight_bits)
+            wide = min(bits + 2, nearest.weight_bits)
 
             def mixed(steps: int) -> Plan | None:
                 mean = steps / _STEPS_IN_A_BIT

@@ -12,7 +12,13 @@ from hls4ml_flow.quantize.feedback import Feedback
 from hls4ml_flow.quantize.samples import Samples
 from hls4ml_flow.records import Floats
 
-K = dict(damp=0.03, idle=0.003, second=0.01, gdamp=0.003, clip=0.95, refit=0.3, blend=0.5)
+_BLEND_SHARE = 0.5
+"""Few unseen rows leave no room for an outlier, so their stand-ins aim at this share of the error."""
+_SIDEWAYS = 0.01
+"""The size of error at which its own square starts to count beside its product with the residual."""
+_IDLE = 0.003
+_ROW_DAMPING, _COLUMN_DAMPING = 0.03, 0.003
+_STEEPEST = 0.95
 _BLOCK = 1024
 """Longer sides are split, so that time and memory grow only as the weights do."""
 _MOST_VALUES = 2**25
@@ -32,7 +38,7 @@ class Calibration(NamedTuple):
     def of(cls, monitor: Monitor, samples: Samples, rng: np.random.Generator) -> Self:
         inputs, scores, floors = [], [], []
         typical = np.column_stack([monitor.typical_score, monitor.typical_reconstruction_error])
-        for group, share in ((samples.fitted, 1.0), (samples.fitted_blends, K["blend"])):
+        for group, share in ((samples.fitted, 1.0), (samples.fitted_blends, _BLEND_SHARE)):
             for sample in group:
                 chosen, exact = sample.in_range(monitor), sample.exact
                 inputs.append(sample.inputs[chosen])
@@ -62,7 +68,7 @@ def error_gradients(
     factors[1] *= rng.choice([-1, 1], floors.shape[1]) * (network.terms != (network.residual,))
     seeds = score_gradients(network, tensors, factors)
     # An error at right angles to the residual still adds its own square to the score.
-    spread = np.sqrt(K["second"] * network.scale / floors[0])[:, None]
+    spread = np.sqrt(_SIDEWAYS * network.scale / floors[0])[:, None]
     for seed in seeds.values():
         seed += spread * rng.standard_normal(seed.shape, np.float32)
     return backward(network.nodes, tensors, seeds)
@@ -138,12 +144,12 @@ def metrics(
         shares = _shares(outputs)
         centred = inputs - shares @ inputs  # The bias takes the error at the centre.
         spread = shares @ np.square(unrectified - shares @ unrectified)
-        damping = K["damp"] * _scarcity(shares, min(_BLOCK, len(node.weights)))
-        rows = Moment.of(centred, shares, damping, K["idle"] * spread)
+        damping = _ROW_DAMPING * _scarcity(shares, min(_BLOCK, len(node.weights)))
+        rows = Moment.of(centred, shares, damping, _IDLE * spread)
         count = len(tensors[node.name])
         reach = _shares(centred) * len(inputs) / count
-        columns = Moment.of(outputs, reach, K["gdamp"], K["idle"] * reach @ np.square(ungated))
-        prices = (np.square(outputs) + K["idle"] * np.square(ungated)).sum(axis=0) / count
+        columns = Moment.of(outputs, reach, _COLUMN_DAMPING, _IDLE * reach @ np.square(ungated))
+        prices = (np.square(outputs) + _IDLE * np.square(ungated)).sum(axis=0) / count
         found[node.name] = Metric(rows, columns, shares, prices)
     return found
 
@@ -151,7 +157,7 @@ def metrics(
 def _shares(vectors: Floats) -> Floats:
     """By squared length, but capped: a few steep rows must not decide everything."""
     squares = np.vecdot(vectors, vectors)
-    squares = np.minimum(squares, np.quantile(squares, K["clip"]))
+    squares = np.minimum(squares, np.quantile(squares, _STEEPEST))
     squares += 0.01 * squares.mean() or 1.0
     return np.asarray(squares / squares.sum())
 
