@@ -149,7 +149,7 @@ def _weight_fraction(
     widest = fraction_for(max(float(np.abs(weights).max()), SMALLEST_PEAK), precision.weight_bits)
     # Weights finer than this could not move the result by half a step.
     useful = target - source + precision.value_bits + len(weights).bit_length()
-    return min(widest, useful + precision.weight_bits * bool(node.grid))
+    return min(widest, useful + precision.low_bits + precision.weight_bits * bool(node.grid))
 
 
 def _fixed_dense(node: Dense, weights: Ints, fraction: int, source: int, result: int) -> FixedDense:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hls4ml_flow.network.graph import INPUT, Dense, Loop, Network, Node, apply_node, run_nodes
 from hls4ml_flow.quantize.feedback import round_with_feedback
-from hls4ml_flow.quantize.sensitivity import Calibration, K, Metric, layer_inputs
+from hls4ml_flow.quantize.sensitivity import Calibration, Metric, layer_inputs
 from hls4ml_flow.records import Floats
 
 _RIDGE = 100
