@@ -20,6 +20,9 @@ module hf_engine #(
     parameter int WORDS = 2,
     parameter int TILES = 1,
     parameter TILE_FILE = "",
+    parameter int LOW_BITS = 0,
+    parameter int FINE_TILES = 0,
+    parameter LOW_FILE = "",
     parameter int RUNS = 1,
     parameter RUN_FILE = "",
     parameter logic [hf_program_pkg::RUN_BITS-1:0] RUN_STORED = 1,
@@ -91,15 +94,17 @@ module hf_engine #(
       .*
   );
 
-  hf_rom #(
-      .SECTION(hf_load_pkg::TILE),
-      .WIDTH(LANES * TERMS * WEIGHT_BITS),
-      .DEPTH(TILES),
-      .FILE(TILE_FILE)
+  hf_weights #(
+      .COUNT(LANES * TERMS),
+      .WEIGHT_BITS(WEIGHT_BITS),
+      .LOW_BITS(LOW_BITS),
+      .TILES(TILES),
+      .FINE_TILES(FINE_TILES),
+      .HIGH_FILE(TILE_FILE),
+      .LOW_FILE(LOW_FILE)
   ) weight_memory (
       .clk,
       .load,
-      .read(1'b1),
       .address(weight_address),
       .data(weights)
   );

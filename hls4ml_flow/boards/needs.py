@@ -27,7 +27,11 @@ def needs_of(layout: Layout, board: Board) -> Needs:
     if "SEGMENTS" in engine:
         multipliers.append(Multipliers(ways, engine["SLOPE_BITS"], engine["OFFSET_BITS"] + 1))
 
-    memories = [Memory(*shape) for shape in layout.memories.values()]
+    shapes = dict(layout.memories)
+    if low := array * engine.get("LOW_BITS", 0):
+        shapes["TILE"] = shapes["TILE"][0] - low, engine["TILES"]
+        shapes["LOW"] = low, engine["FINE_TILES"] + 1
+    memories = [Memory(*shape) for shape in shapes.values()]
     memories += [Memory(ways * bits, engine["WORDS"])] * banks
     memories += [Memory(ways * bits, engine["WORDS"] * banks)] * engine["HAS_OPERANDS"]
     if front["WINDOW"] > 1:

@@ -158,6 +158,7 @@ class _Builder:
             n_in=n_in,
             n_out=n_out,
             positions_data=node.patches,
+            keeps_zeros=node.keeps_zeros,
             weight_data=np.ldexp(node.weights, -weight_fraction),
             bias_data=np.ldexp(node.bias, -sum_fraction),
         )

@@ -189,8 +189,10 @@ def _dense(lowered: Lowered, layer: Any, source: Value) -> Value:
         raise FlowError(f"Layer {layer.name} rounds each product. Round its accum by TRN or RND.")
     bias = to_format(np.ldexp(bias, -bias_fraction), total)
     weights = weights.reshape(-1, len(bias)) << max(0, -dropped)
-    patches = _patches(layer)
-    value = lowered.product(source, weights, bias, total.fraction, patches, max(0, dropped))
+    patches, keeps_zeros = _patches(layer), layer.get_attr("keeps_zeros", False)
+    value = lowered.product(
+        source, weights, bias, total.fraction, patches, max(0, dropped), keeps_zeros
+    )
     assert value.operation
     value.operation.product_rounds = total.rounding == "half_up"
     if not total.wraps and (value.operation.sum_bound > total.high or value.low < total.low):

@@ -35,6 +35,7 @@ class Lowered:
         fraction: int,
         patches: Ints | None = None,
         dropped: int = 0,
+        keeps_zeros: bool = False,
     ) -> Value:
         """`patch @ weights + bias` for each patch, each product losing its `dropped` low bits."""
         patches = np.arange(source.size)[None] if patches is None else patches
@@ -45,7 +46,7 @@ class Lowered:
         lows = ((positive * least + negative * most) >> dropped) - slack
         highs = ((positive * most + negative * least) >> dropped) + slack
         low, high = int((lows + bias).min()), int((highs + bias).max())
-        rows, columns = np.nonzero(weights)
+        rows, columns = np.nonzero((weights != 0) | keeps_zeros)
         outputs = np.arange(len(patches))[:, None] * len(bias) + columns
         size, entries = len(patches) * len(bias), np.tile(weights[rows, columns], len(patches))
         operation = Operation(

@@ -12,6 +12,7 @@ from hls4ml_flow.verilog.instructions import encode
 from hls4ml_flow.verilog.operations import Lowered
 from hls4ml_flow.verilog.schedule import Placed, Schedule, Shape, ceil_div
 from hls4ml_flow.verilog.values import Operation, Stage, Tensor
+from hls4ml_flow.verilog.weights import finest_first, weight_memories
 
 _WIDEST = 62
 _MOST_PARTS = 8
@@ -27,9 +28,14 @@ class Program:
     """By the prefix of their `hf_engine` parameters."""
 
     @property
+    def stored(self) -> dict[str, Image]:
+        """The images as the engine's memories hold them."""
+        return self.images | weight_memories(self.images["TILE"], self.parameters)
+
+    @property
     def weight_bits(self) -> int:
         """All that is stored for the network: weights, biases, shifts, tables and program."""
-        return sum(image.bits.size for image in self.images.values())
+        return sum(image.bits.size for image in self.stored.values())
 
 
 class _Pool:
@@ -102,7 +108,7 @@ class _Assembler:
             for first in range(0, operation.size, shape.lanes)
         ]
         runs[-1]["ends_program"] = finishes[-1]["ends_program"] = 1
-        tiles, biases = self._tiles.contents(), self._biases.contents()
+        tiles, biases = finest_first(self._tiles.contents(), runs), self._biases.contents()
         weight_bits = max(2, signed_bits(tiles), self._product_shift + 2 - self._value_bits)
         roundings = {op.product_rounds for op in operations if op.product_shift}
         if len(roundings) > 1:

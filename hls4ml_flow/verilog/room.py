@@ -10,6 +10,7 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.verilog.images import Image, Parameters
 from hls4ml_flow.verilog.instructions import layout
 from hls4ml_flow.verilog.program import Program
+from hls4ml_flow.verilog.weights import best_low_bits, fine_tiles
 
 _DSP_BITS = 18
 _SAME_SHAPE = "Train it with the same layers and options"
@@ -79,6 +80,7 @@ def refit(program: Program, room: Room) -> Program:
         return wider.padded(sizes[depth])
 
     images["TILE"] = resized("TILE", "TILES", ["WEIGHT_BITS"] * program.shape.multipliers)
+    sizes |= _low_memory(images["TILE"], sizes["WEIGHT_BITS"], room)
     images["BIAS"] = resized("BIAS", "BIASES", ["BIAS_BITS"] * ways)
     varying = {"BIAS": np.ones(images["BIAS"].width, bool)}
     if "SEGMENT" in images:
@@ -111,6 +113,17 @@ def refit(program: Program, room: Room) -> Program:
             images[name], masks = packed, {}
         parameters |= masks
     return replace(program, parameters=parameters | _masks(room), images=images)
+
+
+def _low_memory(tiles: Image, weight_bits: int, room: Room) -> dict[str, int]:
+    low_bits = best_low_bits(tiles, weight_bits)
+    if room.deployed is not None:
+        low_bits = int(room.deployed.get("LOW_BITS", 0))
+    if not low_bits:
+        return {}
+    needed = fine_tiles(tiles, weight_bits)[low_bits]
+    spare = min(needed // 64 + 4, tiles.depth - needed - 1)
+    return {"LOW_BITS": low_bits, "FINE_TILES": room.size("FINE_TILES", needed, spare)}
 
 
 def _masks(room: Room) -> Parameters:

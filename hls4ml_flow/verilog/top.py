@@ -49,7 +49,7 @@ def engine_part(program: Program) -> tuple[Part, dict[str, int]]:
     nets = dict.fromkeys(["clk", "rst", "in_valid", "out_valid", "out_last", "out_saturated"], 1)
     nets |= dict.fromkeys(["in_values", "out_values"], ways * program.value_bits)
     nets |= {"out_keep": ways, "out_tags": 3, "load": LOAD_BUS_BITS}
-    return Part("engine/hf_engine.sv", program.parameters, program.images), nets
+    return Part("engine/hf_engine.sv", program.parameters, program.stored), nets
 
 
 def stream_ports(prefix: str, widths: Mapping[str, int]) -> list[Port]:
