@@ -41,7 +41,7 @@ class Trials:
             s.exact.reconstruction_error[s.in_range(monitor)].max(initial=0) for s in self.judged
         ]
         self._highest_score = 4 * max(ACCURATE_UP_TO * float(monitor.threshold.max()), *errors)
-        rows_each = len(samples.searched_rows) / len(monitor.threshold)
+        rows_each = sum(len(sample.inputs) for sample in samples.rows) / len(monitor.threshold)
         self.margin = float(np.interp(rows_each, _MARGIN_ROWS, _MARGINS))
 
     def network(self, precision: Precision, plan: Plan | None = None) -> FixedNetwork:
