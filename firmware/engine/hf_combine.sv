@@ -1,8 +1,10 @@
 // operand + in, operand - in, operand * in shifted and rounded, the larger one, or just in.
-// Latency: two cycles with a multiplier, and none without. There is no reset.
+// Latency: two cycles with a multiplier, and none without; with DEEP, four and one.
+// There is no reset.
 module hf_combine #(
     parameter int VALUE_BITS = 8,
     parameter bit HAS_MULTIPLIER = 0,
+    parameter bit DEEP = 0,
     localparam int OUT_BITS = HAS_MULTIPLIER ? 2 * VALUE_BITS : VALUE_BITS + 1
 ) (
     input  logic                         clk,
@@ -30,15 +32,27 @@ module hf_combine #(
     // One bit below the result is kept, and decides the rounding.
     wire signed [OUT_BITS:0] shifted = $signed({product_q, 1'b0}) >>> shift_q;
 
+    if (DEEP) begin : g_deep
+      logic [OUT_BITS-1:0] product;
+      hf_multiply #(VALUE_BITS, VALUE_BITS) multiplier (clk, in, operand, product);
+      always_ff @(posedge clk) product_q <= product;
+    end else begin : g_shallow
+      always_ff @(posedge clk) product_q <= in * operand;
+    end
+
+    hf_delay #(SUM_BITS + 8, DEEP ? 3 : 1) beside_product (
+        .clk,
+        .clear(1'b0),
+        .in({sum, shift, multiplies, rounds}),
+        .out({sum_q, shift_q, multiplies_q, rounds_q})
+    );
+
     always_ff @(posedge clk) begin
-      product_q <= in * operand;
-      sum_q <= sum;
-      {shift_q, multiplies_q, rounds_q} <= {shift, multiplies, rounds};
       if (multiplies_q) out <= shifted[OUT_BITS:1] + OUT_BITS'({1'b0, rounds_q && shifted[0]});
       else out <= OUT_BITS'(sum_q);
     end
   end else begin : g_sum
-    assign out = sum;
-    wire unused_without_multiplier = ^{clk, multiplies, shift, rounds};
+    hf_delay #(OUT_BITS, int'(DEEP)) sum_register (clk, 1'b0, sum, out);
+    wire unused_without_multiplier = ^{multiplies, shift, rounds};
   end
 endmodule

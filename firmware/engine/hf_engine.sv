@@ -3,12 +3,15 @@
 // A row enters WAYS values per beat, with any gaps. Its first beat must follow the previous row's
 // out_last. Results leave WAYS per beat with their layer's tags, and cannot be held back.
 // Values are signed fixed point; each layer has its own binary point. The schedule sets the latency.
-// Reset abandons the row.
+// Reset abandons the row. DEEP adds registers, for a faster clock.
 module hf_engine #(
     parameter int LANES = 1,
     parameter int TERMS = 1,  // a power of two
     parameter int WAYS = 1,  // a power of two that divides LANES and TERMS
+    parameter bit DEEP = 0,
+    parameter bit EARLY_WRITE = 0,  // no layer reads what the operand stage makes
     parameter int VALUE_BITS = 8,
+    parameter int FACTOR_BITS = VALUE_BITS,  // of a value, that the array takes in one step
     parameter int WEIGHT_BITS = 8,
     parameter int SUM_BITS = 16,
     parameter int BIAS_BITS = 16,
@@ -57,17 +60,21 @@ module hf_engine #(
   localparam int READ_BITS = $clog2(WORDS);
   localparam int TILE_ADDRESS_BITS = TILES > 1 ? $clog2(TILES) : 1;
   localparam int BIAS_ADDRESS_BITS = BIASES > 1 ? $clog2(BIASES) : 1;
+  localparam int READ_CYCLES = DEEP ? 2 : 0;  // from a step to the reading of its values
 
-  hf_program_pkg::pass_t started, finished;
-  logic step, ends_pass, ends_program, input_complete, start, started_valid;
-  logic [READ_BITS-1:0] read_address, input_words;
-  logic [TILE_ADDRESS_BITS-1:0] weight_address;
+  hf_program_pkg::pass_t started, written, finished;
+  logic step, ends_pass, ends_program, input_complete, start, started_valid, write_valid;
+  logic [1:0] piece;
+  logic takes_high, takes_low;
+  logic [READ_BITS-1:0] read_address, value_address, input_words;
+  logic [TILE_ADDRESS_BITS-1:0] weight_address, tile_address;
   logic [19:0] bias_address, operand_address;
   logic [TERMS*VALUE_BITS-1:0] values;
+  logic [TERMS*FACTOR_BITS-1:0] factors;
   logic [LANES*TERMS*WEIGHT_BITS-1:0] weights;
   logic [WAYS*SUM_BITS-1:0] sums;
   logic [WAYS*BIAS_BITS-1:0] biases;
-  logic [WAYS*VALUE_BITS-1:0] operands;
+  logic [WAYS*VALUE_BITS-1:0] operands, write_values;
 
   hf_sequencer #(
       .READ_BITS(READ_BITS),
@@ -78,6 +85,10 @@ module hf_engine #(
       .RUN_CONSTANT(RUN_CONSTANT)
   ) sequencer (.*);
 
+  hf_delay #(READ_BITS, READ_CYCLES) value_line (clk, 1'b0, read_address, value_address);
+  hf_delay #(2, READ_CYCLES + 1) piece_line (clk, 1'b0, piece, {takes_high, takes_low});
+  hf_delay #(TILE_ADDRESS_BITS, int'(DEEP)) tile_line (clk, 1'b0, weight_address, tile_address);
+
   hf_values #(
       .TERMS(TERMS),
       .WAYS(WAYS),
@@ -85,11 +96,13 @@ module hf_engine #(
       .WORDS(WORDS),
       .INPUT_GROUPS(INPUT_GROUPS)
   ) value_memory (
-      .write(out_valid && finished.stores),
-      .write_address(finished.write_address),
-      .write_values(out_values),
+      .write(write_valid && written.stores),
+      .write_address(written.write_address),
+      .read_address(value_address),
       .*
   );
+
+  hf_pieces #(TERMS, VALUE_BITS, FACTOR_BITS) pieces (.*);
 
   hf_rom #(
       .SECTION(hf_load_pkg::TILE),
@@ -100,7 +113,7 @@ module hf_engine #(
       .clk,
       .load,
       .read(1'b1),
-      .address(weight_address),
+      .address(tile_address),
       .data(weights)
   );
 
@@ -108,16 +121,20 @@ module hf_engine #(
       .LANES(LANES),
       .TERMS(TERMS),
       .WAYS(WAYS),
-      .VALUE_BITS(VALUE_BITS),
+      .DEEP(DEEP),
+      .VALUE_BITS(FACTOR_BITS),
       .WEIGHT_BITS(WEIGHT_BITS),
       .SUM_BITS(SUM_BITS),
       .PRODUCT_SHIFT(PRODUCT_SHIFT),
       .PRODUCT_ROUNDS(PRODUCT_ROUNDS)
-  ) array (.*);
+  ) array (
+      .values(factors),
+      .*
+  );
 
   hf_delay #(
       .WIDTH (1),
-      .CYCLES($clog2(TERMS))
+      .CYCLES($clog2(TERMS) + READ_CYCLES)
   ) pass_start (
       .clk,
       .clear(rst),
@@ -154,6 +171,8 @@ module hf_engine #(
 
   hf_finish #(
       .WAYS(WAYS),
+      .DEEP(DEEP),
+      .EARLY_WRITE(EARLY_WRITE),
       .VALUE_BITS(VALUE_BITS),
       .SUM_BITS(SUM_BITS),
       .BIAS_BITS(BIAS_BITS),
@@ -171,6 +190,7 @@ module hf_engine #(
   ) finish (
       .in_valid(started_valid),
       .in_group(started),
+      .write_group(written),
       .out_group(finished),
       .results(out_values),
       .saturated(out_saturated),
@@ -181,5 +201,5 @@ module hf_engine #(
   assign out_tags = finished.tags;
   assign out_last = finished.ends_program;
 
-  wire unused_fields = ^{finished, bias_address};
+  wire unused_fields = ^{written, finished, bias_address};
 endmodule

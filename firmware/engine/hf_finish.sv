@@ -1,9 +1,13 @@
 // Turns sums into results, WAYS per cycle: bias, shift, limit, then a table and an operand if the
 // design has them. A group's instruction comes three cycles ahead of its sums.
 // Latency from the sums: 3, plus 4 with tables, plus 1 with operands or 3 if they multiply.
+// With DEEP those are 3, plus 6, plus 2 or 5. With EARLY_WRITE, values are written back from ahead
+// of the operand stage.
 // saturated pulses up to a cycle after the result. Reset drops the groups in flight.
 module hf_finish #(
     parameter int WAYS = 1,
+    parameter bit DEEP = 0,
+    parameter bit EARLY_WRITE = 0,
     parameter int VALUE_BITS = 8,
     parameter int SUM_BITS = 16,
     parameter int BIAS_BITS = 16,
@@ -29,6 +33,9 @@ module hf_finish #(
     input  logic [           WAYS*BIAS_BITS-1:0] biases,
     output logic [                         19:0] operand_address,
     input  logic [          WAYS*VALUE_BITS-1:0] operands,
+    output logic                                 write_valid,
+    output logic [hf_program_pkg::PASS_BITS-1:0] write_group,
+    output logic [          WAYS*VALUE_BITS-1:0] write_values,
     output logic                                 out_valid,
     output logic [hf_program_pkg::PASS_BITS-1:0] out_group,
     output logic [          WAYS*VALUE_BITS-1:0] results,
@@ -36,26 +43,36 @@ module hf_finish #(
 );
   localparam bit HAS_TABLES = SEGMENTS > 0;
   localparam int COMBINED_BITS = HAS_MULTIPLIER ? 2 * VALUE_BITS : VALUE_BITS + 1;
+  localparam int AHEAD = int'(DEEP);
+  localparam int LINE_CYCLES = HAS_TABLES ? 3 + 2 * AHEAD : 0;
+  localparam int TABLE_CYCLES = LINE_CYCLES + int'(HAS_TABLES);
+  localparam int COMBINE_CYCLES = HAS_MULTIPLIER ? 2 + 2 * AHEAD : HAS_OPERANDS ? AHEAD : 0;
 
   // Each stage's instruction, named after what that stage does.
   hf_program_pkg::pass_t fetch, shift, limit, look_up, limit_line, combine, limit_combined;
+  // The same a cycle ahead, where DEEP decodes them in a cycle of their own.
+  hf_program_pkg::pass_t next_shift, next_limit, next_line, next_combined;
   logic [6:0] valid;
   logic [3*WAYS-1:0] at_rail;
 
   hf_stage #(1) to_fetch (clk, rst, in_valid, in_group, valid[0], fetch);
-  hf_stage #(3) to_shift (clk, rst, valid[0], fetch, valid[1], shift);
-  hf_stage #(1) to_limit (clk, rst, valid[1], shift, valid[2], limit);
+  hf_decode_stage #(3, AHEAD) to_shift (clk, rst, valid[0], fetch, valid[1], next_shift, shift);
+  hf_decode_stage #(1, AHEAD) to_limit (clk, rst, valid[1], shift, valid[2], next_limit, limit);
   hf_stage #(1) to_table (clk, rst, valid[2], limit, valid[3], look_up);
-  hf_stage #(HAS_TABLES ? 3 : 0) to_line (clk, rst, valid[3], look_up, valid[4], limit_line);
+  hf_decode_stage #(LINE_CYCLES, HAS_TABLES ? AHEAD : 0) to_line (
+      clk, rst, valid[3], look_up, valid[4], next_line, limit_line
+  );
   hf_stage #(HAS_TABLES ? 1 : 0) to_combine (clk, rst, valid[4], limit_line, valid[5], combine);
-  hf_stage #(HAS_MULTIPLIER ? 2 : 0) to_last (clk, rst, valid[5], combine, valid[6], limit_combined);
+  hf_decode_stage #(COMBINE_CYCLES, HAS_OPERANDS ? AHEAD : 0) to_last (
+      clk, rst, valid[5], combine, valid[6], next_combined, limit_combined
+  );
   hf_stage #(HAS_OPERANDS ? 1 : 0) to_out (clk, rst, valid[6], limit_combined, out_valid, out_group);
 
   // Both memories are read two cycles ahead, so that a register follows each.
   assign bias_address = fetch.bias_address;
   hf_delay #(
       .WIDTH (20),
-      .CYCLES(HAS_TABLES ? 4 : 0)
+      .CYCLES(TABLE_CYCLES)
   ) operand_fetch (
       .clk,
       .clear(1'b0),
@@ -72,23 +89,25 @@ module hf_finish #(
 
     hf_rescale #(
         .SUM_BITS (SUM_BITS),
-        .BIAS_BITS(BIAS_BITS)
+        .BIAS_BITS(BIAS_BITS),
+        .DEEP(DEEP)
     ) rescale (
         .clk,
         .sum(sums[way*SUM_BITS+:SUM_BITS]),
         .bias(bias_q),
         .relu(shift.relu_before),
         .shift(shift.shift),
+        .next_shift(next_shift.shift),
         .ties_to_even(shift.ties_to_even),
         .toward_zero(shift.toward_zero),
         .out(rescaled)
     );
 
-    hf_limit #(SUM_BITS, VALUE_BITS) sum_limit (
+    hf_limit #(SUM_BITS, VALUE_BITS, DEEP) sum_limit (
         .clk,
         .valid(valid[2] && limit.keep[way]),
         .in(rescaled),
-        .limit_bits(limit.sum_limit),
+        .limit_bits(next_limit.sum_limit),
         .relu(limit.relu_after),
         .out(limited),
         .at_rail(at_rail[3*way])
@@ -98,6 +117,7 @@ module hf_finish #(
       logic [LINE_BITS-1:0] line;
 
       hf_table #(
+          .DEEP(DEEP),
           .VALUE_BITS(VALUE_BITS),
           .OUT_BITS(LINE_BITS),
           .OFFSET_BITS(OFFSET_BITS),
@@ -118,11 +138,11 @@ module hf_finish #(
           .out(line)
       );
 
-      hf_limit #(LINE_BITS, VALUE_BITS) table_limit (
+      hf_limit #(LINE_BITS, VALUE_BITS, DEEP) table_limit (
           .clk,
           .valid(valid[4] && limit_line.keep[way]),
           .in(line),
-          .limit_bits(limit_line.table_limit),
+          .limit_bits(next_line.table_limit),
           .relu(1'b0),
           .out(activated),
           .at_rail(at_rail[3*way+1])
@@ -140,7 +160,8 @@ module hf_finish #(
 
       hf_combine #(
           .VALUE_BITS(VALUE_BITS),
-          .HAS_MULTIPLIER(HAS_MULTIPLIER)
+          .HAS_MULTIPLIER(HAS_MULTIPLIER),
+          .DEEP(DEEP)
       ) combiner (
           .clk,
           .adds(combine.adds),
@@ -154,11 +175,11 @@ module hf_finish #(
           .out(combined)
       );
 
-      hf_limit #(COMBINED_BITS, VALUE_BITS) combine_limit (
+      hf_limit #(COMBINED_BITS, VALUE_BITS, DEEP) combine_limit (
           .clk,
           .valid(valid[6] && limit_combined.keep[way]),
           .in(combined),
-          .limit_bits(limit_combined.combine_limit),
+          .limit_bits(next_combined.combine_limit),
           .relu(1'b0),
           .out(results[way*VALUE_BITS+:VALUE_BITS]),
           .at_rail(at_rail[3*way+2])
@@ -167,9 +188,14 @@ module hf_finish #(
       assign results[way*VALUE_BITS+:VALUE_BITS] = activated;
       assign at_rail[3*way+2] = 1'b0;
     end
+
+    assign write_values[way*VALUE_BITS+:VALUE_BITS] =
+        EARLY_WRITE ? activated : results[way*VALUE_BITS+:VALUE_BITS];
   end
 
+  assign {write_valid, write_group} = EARLY_WRITE ? {valid[5], combine} : {out_valid, out_group};
   assign saturated = |at_rail;
 
   wire unused_without_operands = ^{operands, load};
+  wire unused_fields = ^{next_shift, next_limit, next_line, next_combined};
 endmodule

@@ -1,8 +1,10 @@
 // Brings a signed value into a range that is at most OUT_BITS wide. IN_BITS must exceed OUT_BITS.
 // Latency: one cycle for out, two for at_rail. There is no reset.
+// With DEEP, limit_bits comes a cycle ahead of the rest.
 module hf_limit #(
     parameter int IN_BITS  = 9,
-    parameter int OUT_BITS = 8
+    parameter int OUT_BITS = 8,
+    parameter bit DEEP = 0
 ) (
     input  logic                                  clk,
     input  logic                                  valid,
@@ -12,10 +14,18 @@ module hf_limit #(
     output logic [                  OUT_BITS-1:0] out,
     output logic                                  at_rail
 );
-  hf_program_pkg::limit_t limit;
-  assign limit = limit_bits;
+  hf_program_pkg::limit_t given, limit;
+  logic [OUT_BITS-1:0] high;
 
-  wire [OUT_BITS-1:0] high = {1'b0, {(OUT_BITS - 1) {1'b1}}} >> limit.spare_bits;
+  assign given = limit_bits;
+
+  hf_delay #(OUT_BITS + hf_program_pkg::LIMIT_BITS, int'(DEEP)) decoded (
+      .clk,
+      .clear(1'b0),
+      .in({{1'b0, {(OUT_BITS - 1) {1'b1}}} >> given.spare_bits, given}),
+      .out({high, limit})
+  );
+
   wire [OUT_BITS-1:0] low_bits = in[OUT_BITS-1:0] & high;
   wire negative = in[IN_BITS-1];
   wire overflows = |((in ^ {IN_BITS{negative}}) & ~(IN_BITS'(high)));
@@ -33,4 +43,6 @@ module hf_limit #(
     watching_q <= valid && limit.watched;
     at_rail <= watching_q && (out == high_q || out == ~high_q);
   end
+
+  wire unused_fields = ^{given, limit};
 endmodule

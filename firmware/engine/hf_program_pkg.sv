@@ -12,7 +12,9 @@ package hf_program_pkg;
   typedef struct packed {
     logic [11:0] wait_cycles;  // before the first step
     logic [15:0] more_steps;
-    logic [19:0] read_address;
+    logic        takes_high;   // of values that are too wide to multiply in one step
+    logic        takes_low;
+    logic [17:0] read_address;
     logic [23:0] weight_address;
     logic        ends_pass;
     logic        ends_program;

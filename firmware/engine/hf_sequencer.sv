@@ -17,6 +17,7 @@ module hf_sequencer #(
     output logic                             step,
     output logic                             ends_pass,
     output logic                             ends_program,
+    output logic [                      1:0] piece,
     output logic [            READ_BITS-1:0] read_address,
     output logic [  WEIGHT_ADDRESS_BITS-1:0] weight_address
 );
@@ -63,6 +64,7 @@ module hf_sequencer #(
       waiting_q <= next.wait_cycles != 0;
       more_q <= STEP_BITS'(next.more_steps);
       final_q <= next.more_steps == 0;
+      piece <= {next.takes_high, next.takes_low};
       read_address <= READ_BITS'(next.read_address);
       weight_address <= WEIGHT_ADDRESS_BITS'(next.weight_address);
       ends_pass_q <= next.ends_pass;

@@ -1,7 +1,9 @@
 // A piecewise-linear function: (base + slope * offset) >> SHIFT, where the high bits of the value
 // choose the segment and the low ones are the offset. With enable low the value passes through.
 // Latency: three cycles; out is then one adder away from registers. There is no reset.
+// With DEEP it is five cycles, and out is a register.
 module hf_table #(
+    parameter bit DEEP = 0,
     parameter int VALUE_BITS = 8,
     parameter int OUT_BITS = 9,
     parameter int OFFSET_BITS = 1,
@@ -51,7 +53,7 @@ module hf_table #(
 
   hf_delay #(
       .WIDTH (VALUE_BITS + 1),
-      .CYCLES(3)
+      .CYCLES(3 + int'(DEEP))
   ) bypass (
       .clk,
       .clear(1'b0),
@@ -63,12 +65,20 @@ module hf_table #(
     address_q <= ADDRESS_BITS'(segment) + ADDRESS_BITS'(centre);
     offset_q <= in[OFFSET_BITS-1:0] & ~({OFFSET_BITS{1'b1}} << offset_bits);
     late_offset_q <= {1'b0, offset_q};
-    rise_q <= slope * late_offset_q;
-    base_q <= base;
+  end
+
+  hf_delay #(BASE_BITS, 1 + int'(DEEP)) base_line (clk, 1'b0, base, base_q);
+
+  if (DEEP) begin : g_deep
+    hf_multiply #(SLOPE_BITS, OFFSET_BITS + 1) multiplier (clk, slope, late_offset_q, rise_q);
+  end else begin : g_shallow
+    always_ff @(posedge clk) rise_q <= slope * late_offset_q;
   end
 
   wire signed [LINE_BITS-1:0] line = LINE_BITS'(base_q) + LINE_BITS'(rise_q);
-  assign out = enabled ? line[SHIFT+:OUT_BITS] : OUT_BITS'(unchanged);
+  wire [OUT_BITS-1:0] result = enabled ? line[SHIFT+:OUT_BITS] : OUT_BITS'(unchanged);
+
+  hf_delay #(OUT_BITS, int'(DEEP)) result_register (clk, 1'b0, result, out);
 
   wire unused_bits = ^{segment, centre, line, rise_q};
 endmodule

@@ -24,7 +24,8 @@ def write(folder: Path, project: Project) -> None:
     sources = [
         f"src/{n}" for n in write_uart_top(folder / "src", project) if not n.endswith(".mem")
     ]
-    steps = [f"read_verilog -defer -sv {' '.join(sources)}", *_synthesis(project)]
+    reading = f"read_verilog -defer -sv -DHF_{project.board.family.upper()}"
+    steps = [f"{reading} {' '.join(sources)}", *_synthesis(project)]
     steps += ["write_json netlist.json", f"write_verilog -noattr {NETLIST}"]
     (folder / _SYNTHESISE[-1]).write_text("\n".join(steps) + "\n")
     (folder / _constraints(project)).write_text(pin_constraints(project.board))
@@ -83,6 +84,9 @@ def _synthesis(project: Project) -> list[str]:
     if any(map(board.takes_large_ram, needs.memories)):
         # It would rather use many small RAM blocks than a large one that is mostly empty.
         extra["map_ram"] = ['setattr -set ram_style "huge" a:single_port']
+    if board.family == "ecp5" and project.design.record.hardware.engine.deep:
+        # A RAM block takes 6 ns to answer, which leaves no time for logic behind it.
+        extra["map_ram"] = ['setattr -set ram_style "distributed" r:SIZE<=64 c:*weight_memory* %d']
     return [
         step
         for start, end in pairwise(["", *extra, ""])

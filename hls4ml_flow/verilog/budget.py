@@ -6,12 +6,22 @@ from collections.abc import Callable
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.verilog.monitor import cycles_around_engine
+from hls4ml_flow.verilog.operations import Lowered
+from hls4ml_flow.verilog.pieces import pieces_pay
 from hls4ml_flow.verilog.schedule import Schedule, Scheduler, Shape
 
 DEFAULT_MULTIPLIERS = 16
 MOST_UNASKED = 256
+DEEP_ABOVE_MHZ = {"ecp5": 60.0}
+"""By family, the clock that a design reaches without deep pipelines, where that has been routed."""
 _NEVER = 2**40
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "µs": 1.0, "μs": 1.0, "ms": 1e3, "s": 1e6}
+
+
+def schedulers_for(lowered: Lowered, deep: bool, dsp_bits: int) -> list[Scheduler]:
+    """One that multiplies whole values and, where that could save DSP blocks, one that does not."""
+    widths = [0, dsp_bits] if pieces_pay(lowered, dsp_bits) else [0]
+    return [Scheduler(lowered, deep, factor_bits) for factor_bits in widths]
 
 
 def allowed_cycles(latency: str | int | None, rate: float | None, clock_mhz: float) -> int | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hls4ml_flow.network.graph import OPERATORS, Operator
+from hls4ml_flow.quantize.arithmetic import signed_bits
 from hls4ml_flow.records import Ints
 from hls4ml_flow.verilog.values import Format, Operation, Stage, Table, Tensor, Value
 
@@ -22,6 +23,17 @@ class Lowered:
     operations: list[Operation] = field(default_factory=list)
     name: str = ""
     """Of the layer being lowered."""
+
+    @property
+    def value_bits(self) -> int:
+        """Of a word that holds any value, and any range that one is limited to."""
+        stages = [stage for operation in self.operations for stage in operation.stages]
+        formats = [self.input_format, *(stage.limit for stage in stages if stage.limit)]
+        return max(
+            2,
+            *(signed_bits(held.low, held.high) for held in formats),
+            *(signed_bits(stage.low, stage.high) for stage in stages),
+        )
 
     def input_value(self) -> Value:
         held = self.input_format

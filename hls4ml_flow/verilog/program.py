@@ -10,7 +10,8 @@ from hls4ml_flow.records import Ints
 from hls4ml_flow.verilog.images import Image, Parameters
 from hls4ml_flow.verilog.instructions import encode
 from hls4ml_flow.verilog.operations import Lowered
-from hls4ml_flow.verilog.schedule import Placed, Schedule, Shape, ceil_div
+from hls4ml_flow.verilog.runs import HIGH, LOW
+from hls4ml_flow.verilog.schedule import Placed, Schedule, Shape, ceil_div, writes_early
 from hls4ml_flow.verilog.values import Operation, Stage, Tensor
 
 _WIDEST = 62
@@ -77,13 +78,7 @@ class _Assembler:
         operations = self._operations = [one.operation for one in schedule.placed]
         self._addresses, self._words = _allocate(lowered.input, operations, self._shape.terms)
         self._tiles, self._biases, self._segments = _Pool(), _Pool(), _Pool()
-        stages = [stage for operation in operations for stage in operation.stages]
-        formats = [lowered.input_format, *(stage.limit for stage in stages if stage.limit)]
-        self._value_bits = max(
-            2,
-            *(signed_bits(held.low, held.high) for held in formats),
-            *(signed_bits(stage.low, stage.high) for stage in stages),
-        )
+        self._value_bits = lowered.value_bits
         # One constant shift serves all layers, whose own entries are scaled up to suit it.
         self._product_shift = max(operation.product_shift for operation in operations)
         self._table_shift = max((op.line.shift for op in operations if op.line), default=0)
@@ -116,9 +111,7 @@ class _Assembler:
             "BIAS": Image.pack([(biases, signed_bits(biases))], shape.ways),
         }
         parameters: Parameters = {
-            "LANES": shape.lanes,
-            "TERMS": shape.terms,
-            "WAYS": shape.ways,
+            **shape.parameters,
             "VALUE_BITS": self._value_bits,
             "WEIGHT_BITS": weight_bits,
             "SUM_BITS": max(self._sum_bits, signed_bits(biases), self._value_bits + 1),
@@ -134,6 +127,8 @@ class _Assembler:
             "PASSES": len(finishes),
             "BIASES": len(biases),
         }
+        if writes_early(operations, shape):
+            parameters["EARLY_WRITE"] = 1
         if self._segments.blocks:
             images["SEGMENT"] = self._table_image(parameters)
         for prefix, image in images.items():
@@ -148,14 +143,18 @@ class _Assembler:
         starts = np.cumsum(runs.steps) - runs.steps
         tiles = np.zeros((runs.steps.sum(), lanes, terms), np.int64)
         for index, (source, matrix) in enumerate(operation.sources.items()):
-            entries, chosen = matrix.tocoo(), np.flatnonzero(runs.sources == index)
+            entries = matrix.tocoo()
+            chosen = np.flatnonzero((runs.sources == index) & (runs.pieces != HIGH))
             word, term = np.divmod(entries.row.astype(np.int64), terms)
             number, lane = np.divmod(entries.col.astype(np.int64), lanes)
             keys = runs.passes[chosen] * source.size + runs.first_words[chosen]
             run = chosen[np.searchsorted(keys, number * source.size + word, "right") - 1]
             tiles[starts[run] + word - runs.first_words[run], lane, term] = entries.data
         tiles <<= self._product_shift - operation.product_shift
-        weight_addresses = self._tiles.add_all(np.split(tiles, starts[1:]))
+        blocks, pieces = np.split(tiles, starts[1:]), runs.pieces.tolist()
+        for high in np.flatnonzero(runs.pieces == HIGH):
+            blocks[high] = blocks[high + 1] << self._value_bits - self._shape.factor_bits
+        weight_addresses = self._tiles.add_all(blocks)
         # The last place serves NO_SOURCE.
         bases = np.array([*(self._addresses[source] for source in operation.sources), 0])
         reads, more = (bases[runs.sources] + runs.first_words).tolist(), (runs.steps - 1).tolist()
@@ -164,6 +163,8 @@ class _Assembler:
             {
                 "wait_cycles": wait,
                 "more_steps": more[run],
+                "takes_high": pieces[run] == HIGH,
+                "takes_low": pieces[run] == LOW,
                 "read_address": reads[run],
                 "weight_address": weight_addresses[run],
                 "ends_pass": is_last,

@@ -13,6 +13,9 @@ from hls4ml_flow.verilog.values import Operation
 NO_SOURCE = -1
 """A pass without weights still takes one step, to deliver its bias."""
 
+WHOLE, LOW, HIGH = range(3)
+"""The bits of each value that a run multiplies."""
+
 _BRIDGED_ZEROS = 3
 """So few zero weights are cheaper to multiply than to skip with another instruction."""
 
@@ -25,6 +28,7 @@ class Runs(NamedTuple):
     """A place in the operation's `sources`, or `NO_SOURCE`."""
     first_words: Ints
     steps: Ints
+    pieces: Ints
 
 
 class RunFinder:
@@ -62,7 +66,8 @@ class RunFinder:
         is_break = first[1:] > last[:-1] + 1
         first, last = first[np.r_[True, is_break]], last[np.r_[is_break, True]]
         slot, word = np.divmod(first, span)
-        return Runs(slot // slots, slot % slots + NO_SOURCE, word, last - first + 1), starts
+        pieces = np.full(len(word), WHOLE)
+        return Runs(slot // slots, slot % slots + NO_SOURCE, word, last - first + 1, pieces), starts
 
     def by_operation(self, lanes: int, terms: int) -> dict[Operation, Runs]:
         runs, starts = self.all_runs(lanes, terms)

@@ -2,15 +2,17 @@
 the latencies stated in the engine's RTL headers.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.records import Ints, Record
 from hls4ml_flow.verilog.operations import Lowered
+from hls4ml_flow.verilog.pieces import in_pieces, wide_sources
 from hls4ml_flow.verilog.runs import RunFinder, Runs
 from hls4ml_flow.verilog.values import Operation, Tensor
 
@@ -30,6 +32,19 @@ class Shape(Record):
     """Products added to each of them per cycle."""
     ways: int
     """Values finished per cycle, and words in an input beat."""
+    deep: bool = False
+    """More registers, for a faster clock."""
+    factor_bits: int = 0
+    """If not zero, the array takes only this many bits of a value in one step."""
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, int | str]) -> Self:
+        return cls.model_validate({key: parameters.get(key.upper(), 0) for key in cls.model_fields})
+
+    @property
+    def parameters(self) -> dict[str, int]:
+        """Of `hf_engine`. Defaults are left out, as they would change every hardware id."""
+        return {key.upper(): int(value) for key, value in self if value}
 
     @property
     def multipliers(self) -> int:
@@ -57,18 +72,26 @@ class Schedule:
     """From the first input beat to the last group of results."""
 
 
+def writes_early(operations: list[Operation], shape: Shape) -> bool:
+    """Whether results can return to memory without passing the operand stage."""
+    read = {tensor for operation in operations for tensor in operation.reads}
+    return shape.deep and not any(op.operator and op in read for op in operations)
+
+
 class _Timeline:
     """Places operations one after another, each run in the earliest cycle that its words allow."""
 
     def __init__(self, lowered: Lowered, shape: Shape, runs: dict[Operation, Runs]) -> None:
         self._shape, self._runs = shape, runs
         operators = {operation.operator for operation in runs} - {None}
-        table_cycles = 4 * any(operation.table for operation in runs)
-        to_sums = 3 + shape.terms.bit_length()
+        table, add, multiply = (6, 2, 5) if shape.deep else (4, 1, 3)
+        table_cycles = table * any(operation.table for operation in runs)
+        operand_cycles = multiply if "multiply" in operators else add * bool(operators)
+        self._to_read = 2 * shape.deep
+        to_sums = self._to_read + 3 + shape.terms.bit_length()
         self._to_operand = to_sums + 1 + table_cycles
-        self._to_write = (
-            to_sums + 3 + table_cycles + (3 if "multiply" in operators else bool(operators))
-        )
+        self._to_output = to_sums + 3 + table_cycles + operand_cycles
+        self._to_write = self._to_output - operand_cycles * writes_early([*runs], shape)
         self._input_groups = ceil_div(lowered.input.size, shape.ways)
         # For each group of each tensor, the first cycle in which it can be read.
         self._ready: dict[Tensor, Ints] = {lowered.input: np.arange(1, self._input_groups + 1)}
@@ -77,7 +100,7 @@ class _Timeline:
 
     @property
     def cycles(self) -> int:
-        return self._last_step + self._to_write + self._draining - 1
+        return self._last_step + self._to_output + self._draining - 1
 
     def stall(self, operation: Operation) -> int:
         """How long the array would idle in the first pass, if this operation came next."""
@@ -124,6 +147,8 @@ class _Timeline:
             starts = self._starts[operation] = np.zeros(len(runs.steps), np.int64)
             for index, source in enumerate(operation.sources):
                 ready, chosen = self._ready[source], runs.sources == index
+                # The sequencer counts an input word only once it is in memory.
+                ready = ready - self._to_read * isinstance(source, Operation)
                 words = np.arange(0, len(ready), self._shape.terms // self._shape.ways)
                 lateness = np.r_[np.maximum.reduceat(ready, words) - np.arange(len(words)), 0]
                 first = runs.first_words[chosen]
@@ -133,13 +158,21 @@ class _Timeline:
 
 
 class Scheduler:
-    def __init__(self, lowered: Lowered) -> None:
+    """Searches among shapes that have this `deep` and `factor_bits`."""
+
+    def __init__(self, lowered: Lowered, deep: bool = False, factor_bits: int = 0) -> None:
         self._lowered, self._finder = lowered, RunFinder(lowered.operations)
+        self._shape = partial(Shape, deep=deep, factor_bits=factor_bits)
         self._steps: dict[tuple[int, int], int] = {}
 
     def schedule(self, shape: Shape) -> Schedule:
         """Of the next few operations that can run, the one that idles least goes first."""
         runs = self._finder.by_operation(shape.lanes, shape.terms)
+        if shape.factor_bits:
+            runs = {
+                operation: in_pieces(own, wide_sources(self._lowered, operation, shape.factor_bits))
+                for operation, own in runs.items()
+            }
         timeline, waiting = _Timeline(self._lowered, shape, runs), list(self._lowered.operations)
         done = {self._lowered.input}
         placed: list[Placed] = []
@@ -196,7 +229,7 @@ class Scheduler:
             for ways in (ways for ways in _WAYS if ways <= terms):
                 for lanes in sorted({ceil_div(count, ways) * ways for count in useful}):
                     if lanes * terms <= multipliers:
-                        yield Shape(lanes=lanes, terms=terms, ways=ways)
+                        yield self._shape(lanes=lanes, terms=terms, ways=ways)
 
     def _fewest_cycles(self, shape: Shape) -> int:
         lanes, ways = shape.lanes, shape.ways
