@@ -1,7 +1,9 @@
 // An AXI4-Lite slave that turns each transfer into a one-cycle access. Every response is OKAY.
 // Outputs come from registers. A write takes effect before its response. Reset drops transfers.
 // No transfer starts in the cycle after one in which stall is high.
-module hf_axil (
+module hf_axil #(
+    parameter bit DEEP = 0
+) (
     input  logic        clk,
     input  logic        rst,
     input  logic        stall,
@@ -33,9 +35,11 @@ module hf_axil (
   assign s_axil_wready = write;
   assign s_axil_bresp = 2'b00;
   assign s_axil_rresp = 2'b00;
-  assign write_address = s_axil_awaddr & ~12'd3;
-  assign read_address = s_axil_araddr & ~12'd3;
   assign write_data = s_axil_wdata;
+
+  // An address comes at least a cycle before its access.
+  hf_delay #(12, int'(DEEP)) write_line (clk, 1'b0, s_axil_awaddr & ~12'd3, write_address);
+  hf_delay #(12, int'(DEEP)) read_line (clk, 1'b0, s_axil_araddr & ~12'd3, read_address);
 
   for (genvar i = 0; i < 4; i++) begin : g_byte
     assign write_mask[8*i+:8] = {8{s_axil_wstrb[i]}};

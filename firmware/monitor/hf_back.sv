@@ -1,8 +1,9 @@
 // Everything after the network: the score, its verdict, and the registers that watch over both.
-// Latency: 4 + log2(WAYS) cycles from the engine's last group to the result.
+// Latency: 4 + log2(WAYS) cycles from the engine's last group to the result; two more if DEEP.
 // Reset clears the events and settings, but not the levels.
 module hf_back #(
     parameter int WAYS = 1,
+    parameter bit DEEP = 0,
     parameter int CONTRIBUTIONS = 1,
     parameter int VALUE_BITS = 18,
     parameter int REGIMES = 1,
@@ -107,6 +108,7 @@ module hf_back #(
 
   hf_score #(
       .WAYS(WAYS),
+      .DEEP(DEEP),
       .VALUE_BITS(VALUE_BITS),
       .SUM_BITS(SUM_BITS),
       .SHIFT(SCORE_SHIFT),
@@ -121,11 +123,16 @@ module hf_back #(
       .*
   );
 
+  // The ranking has many registers, and time to spare before the next row's values.
+  logic late_clear;
+  hf_delay #(1, int'(DEEP)) clear_line (clk, 1'b0, clear, late_clear);
+
   hf_ranking #(
       .WAYS(WAYS),
       .VALUE_BITS(VALUE_BITS),
       .FEATURES(CONTRIBUTIONS)
   ) ranking (
+      .clear(late_clear),
       .valid(out_valid && out_tags[2]),
       .values(out_values),
       .keep(out_keep),

@@ -1,9 +1,10 @@
 // (word - mean - (conditions . slopes >> SLOPE_SHIFT)) * gain, rounded by SHIFT and held within
 // LIMIT and ~LIMIT, for WAYS words per cycle. The subtraction is at full width.
-// address comes one cycle ahead of its words. Latency: 4 cycles, or 7 with slopes.
+// address comes one cycle ahead of its words. Latency: 4 cycles, or 7 with slopes; one more if DEEP.
 // saturated pulses with the values. Reset drops the words in flight.
 module hf_conditioning #(
     parameter int WAYS = 1,
+    parameter bit DEEP = 0,
     parameter int SLOPES = 0,
     parameter int MEAN_BITS = 32,
     parameter int GAIN_BITS = 18,
@@ -53,7 +54,7 @@ module hf_conditioning #(
 
   hf_delay #(
       .WIDTH (1),
-      .CYCLES(4 + TREND_CYCLES)
+      .CYCLES(4 + TREND_CYCLES + int'(DEEP))
   ) valid_line (
       .clk,
       .clear(rst),
@@ -67,12 +68,12 @@ module hf_conditioning #(
     wire signed [MEAN_BITS-1:0] mean = entry[MEAN_BITS-1:0];
     logic signed [GAIN_BITS-1:0] gain;
     logic signed [WIDE_BITS-1:0] centred_q, difference;
-    logic signed [DIFFERENCE_BITS-1:0] narrow, narrow_q;
+    logic signed [DIFFERENCE_BITS-1:0] narrow;
     logic signed [PRODUCT_BITS-1:0] product_q;
 
     hf_delay #(
         .WIDTH (GAIN_BITS),
-        .CYCLES(2 + TREND_CYCLES)
+        .CYCLES(2 + TREND_CYCLES - int'(DEEP))
     ) gain_line (
         .clk,
         .clear(1'b0),
@@ -120,10 +121,19 @@ module hf_conditioning #(
         .at_limit(at_limit[way])
     );
 
-    always_ff @(posedge clk) begin
-      centred_q <= WIDE_BITS'(word) - WIDE_BITS'(mean);
-      narrow_q  <= narrow;
-      product_q <= narrow_q * gain;
+    always_ff @(posedge clk) centred_q <= WIDE_BITS'(word) - WIDE_BITS'(mean);
+
+    if (DEEP) begin : g_deep
+      logic [PRODUCT_BITS-1:0] product;
+      hf_multiply #(DIFFERENCE_BITS, GAIN_BITS) multiplier (clk, narrow, gain, product);
+      // Rounding here leaves hf_round only its comparison.
+      always_ff @(posedge clk) product_q <= product + (PRODUCT_BITS'(1) << SHIFT - 1) >> SHIFT << SHIFT;
+    end else begin : g_shallow
+      logic signed [DIFFERENCE_BITS-1:0] narrow_q;
+      always_ff @(posedge clk) begin
+        narrow_q  <= narrow;
+        product_q <= narrow_q * gain;
+      end
     end
   end
 

@@ -6,6 +6,7 @@
 module hf_front #(
     parameter int WAYS = 1,
     parameter bit SERIAL = 0,
+    parameter bit DEEP = 0,  // more registers, for a faster clock
     parameter int FEATURES = 1,
     parameter int GROUPS = 1,
     parameter int VALUE_BITS = 18,
@@ -153,6 +154,7 @@ module hf_front #(
     assign ready = 1'b1;
     hf_conditioning #(
         .WAYS(WAYS),
+        .DEEP(DEEP),
         .SLOPES(SLOPES),
         .MEAN_BITS(MEAN_BITS),
         .GAIN_BITS(GAIN_BITS),
@@ -243,5 +245,5 @@ module hf_front #(
     assign {calibrating, fresh, busy} = {learning, new_baseline, commanding};
   end
 
-  wire unused_in_some_designs = ^{header, searching, index, restart, row_saturated, ROW};
+  wire unused_in_some_designs = ^{header, searching, index, restart, row_saturated, ROW, DEEP};
 endmodule

@@ -1,8 +1,10 @@
 // Sums the squares of the engine's tagged results: tag 0 into the score, tag 1 into the
 // reconstruction error. Both are unsigned, shifted right by SHIFT, and stop at all ones.
-// Latency: done pulses 3 + log2(WAYS) cycles after the last group. The sums hold until clear.
+// Latency: done pulses 3 + log2(WAYS) cycles after the last group, or two later if DEEP.
+// The sums hold until clear.
 module hf_score #(
     parameter int WAYS = 1,
+    parameter bit DEEP = 0,
     parameter int VALUE_BITS = 18,
     parameter int SUM_BITS = 40,  // holds the worst case, and at least SHIFT + 33
     parameter int SHIFT = 0,
@@ -35,8 +37,12 @@ module hf_score #(
 
   for (genvar way = 0; way < WAYS; way++) begin : g_way
     wire signed [VALUE_BITS-1:0] value = keep[way] ? values[way*VALUE_BITS+:VALUE_BITS] : '0;
-    wire signed [SQUARE_BITS-1:0] square = value * value;
-    always_ff @(posedge clk) squares_q[way*SQUARE_BITS+:SQUARE_BITS] <= square;
+    if (DEEP) begin : g_deep
+      hf_square #(VALUE_BITS) squarer (clk, value, squares_q[way*SQUARE_BITS+:SQUARE_BITS]);
+    end else begin : g_shallow
+      wire signed [SQUARE_BITS-1:0] square = value * value;
+      always_ff @(posedge clk) squares_q[way*SQUARE_BITS+:SQUARE_BITS] <= square;
+    end
   end
 
   hf_adder_tree #(
@@ -50,7 +56,7 @@ module hf_score #(
 
   hf_delay #(
       .WIDTH (3),
-      .CYCLES(1 + $clog2(WAYS))
+      .CYCLES((DEEP ? 3 : 1) + $clog2(WAYS))
   ) control (
       .clk,
       .clear,

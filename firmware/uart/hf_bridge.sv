@@ -51,6 +51,7 @@ module hf_bridge #(
   wire ends_frame = receiving && rx_valid && rx_data == FLAG;
   wire stores = receiving && rx_valid && rx_data != FLAG && rx_data != ESCAPE;
   wire [7:0] received = escaped_q ? rx_data ^ FLIP : rx_data;
+  wire [7:0] previous = s_axis_tdata[32*WAYS-1-:8];  // the byte taken last
   wire exhausted = count_q == 4;  // only the checksum is left
   wire full = is_row ? filled_q[FILL_BITS-1] : filled_q[2];
 
@@ -58,12 +59,13 @@ module hf_bridge #(
   wire must_escape = in_body && (sending == FLAG || sending == ESCAPE) && !escaped_q;
   wire sends = tx_valid && tx_ready && !must_escape;
 
-  always_comb
+  // The transmitter is busy for many cycles after each byte, so the next one is here in time.
+  always_ff @(posedge clk)
     case (state_q)
-      TAG: sending = tag_q;
-      DATA: sending = is_row ? m_axis_tdata[8*sent_q+:8] : s_axil_rdata[8*sent_q[1:0]+:8];
-      CHECK: sending = ~crc[7:0];
-      default: sending = FLAG;
+      TAG: sending <= tag_q;
+      DATA: sending <= is_row ? m_axis_tdata[8*sent_q+:8] : s_axil_rdata[8*sent_q[1:0]+:8];
+      CHECK: sending <= ~crc[7:0];
+      default: sending <= FLAG;
     endcase
 
   assign tx_valid = state_q[3];
@@ -71,7 +73,6 @@ module hf_bridge #(
   assign s_axis_tvalid = state_q == BEAT;
   assign s_axis_tlast = exhausted;
   assign s_axis_tuser = !full;
-  assign m_axis_tready = s_axil_arvalid || write_valid || (s_axis_tvalid && !s_axis_tready);
   assign address = {2'b00, register_q, 2'b00};
   assign s_axil_wdata = s_axis_tdata[32*WAYS-1-:32];
   assign write_valid = state_q == WRITE;
@@ -98,6 +99,7 @@ module hf_bridge #(
   );
 
   always_ff @(posedge clk) begin
+    m_axis_tready <= s_axil_arvalid || write_valid || (s_axis_tvalid && !s_axis_tready);
     if (receiving && rx_valid) escaped_q <= rx_data == ESCAPE;
     if (tx_valid && tx_ready) escaped_q <= must_escape;
     // A frame that is too long stops the count at its end, and is dropped.
@@ -121,9 +123,10 @@ module hf_bridge #(
         taken_q <= taken_q + 1'b1;
         count_q <= count_q - 1'b1;
         s_axis_tdata <= {stored, s_axis_tdata[32*WAYS-1:8]};
-        if (taken_q == 0) {tag_q, has_tag_q, repeated_q} <= {stored, 1'b1, has_tag_q && stored == tag_q};
-        else if (taken_q == 1) register_q <= stored;
-        else filled_q <= filled_q + 1'b1;
+        if (taken_q == 1) begin
+          {register_q, tag_q, has_tag_q} <= {stored, previous, 1'b1};
+          repeated_q <= has_tag_q && previous == tag_q;
+        end else if (taken_q != 0) filled_q <= filled_q + 1'b1;
       end
       READ: if (s_axil_arready) state_q <= AWAIT;
       WRITE: if (write_ready) {state_q, filled_q} <= {DECIDE, FILL_BITS'(0)};

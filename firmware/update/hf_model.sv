@@ -4,6 +4,7 @@
 // Latency: none for the rows that pass through. A failure, or a test that is owed, outlives reset.
 module hf_model #(
     parameter int WAYS = 1,
+    parameter bit DEEP = 0,
     parameter int VALUE_BITS = 8,
     parameter int INPUT_GROUPS = 1,
     parameter logic [16*hf_load_pkg::SECTIONS-1:0] LAST_BITS = 0,
@@ -42,6 +43,7 @@ module hf_model #(
   localparam logic [2:0] TESTING = 6, TEST_FAILED = 7;
 
   logic [WAYS*VALUE_BITS-1:0] test_values;
+  logic [hf_load_pkg::BUS_BITS-1:0] bus;
   logic [15:0] signature, expected;
   logic [2:0] load_state;
   logic intact, owed_q, failed_q, test_valid, finished;
@@ -69,8 +71,17 @@ module hf_model #(
       .word(image_word_next),
       .stall(load_stall),
       .state(load_state),
+      .load(bus),
       .*
   );
+
+  // The bus reaches every memory on the chip. The checksum's bits cover its delay.
+  if (DEEP) begin : g_deep
+    initial load = '0;
+    always @(posedge clk) load <= bus;
+  end else begin : g_shallow
+    assign load = bus;
+  end
 
   hf_load_register #(hf_load_pkg::DESIGN, 32, DESIGN_FILE) identity (clk, load, design_id);
   hf_load_register #(hf_load_pkg::SIGNATURE, 16, SIGNATURE_FILE) answer (clk, load, expected);

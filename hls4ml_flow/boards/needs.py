@@ -13,15 +13,18 @@ def needs_of(layout: Layout, board: Board) -> Needs:
     front, engine = _numbers(layout.front), _numbers(layout.engine)
     ways, bits, slots = engine["WAYS"], engine["VALUE_BITS"], front["SLOTS"]
     array, banks = engine["LANES"] * engine["TERMS"], engine["TERMS"] // ways
+    deep = "DEEP" in engine
     multipliers = [
-        Multipliers(array, bits, engine["WEIGHT_BITS"]),
-        Multipliers(ways * (1 + engine["HAS_MULTIPLIER"]), bits, bits),
+        Multipliers(array, engine.get("FACTOR_BITS", bits), engine["WEIGHT_BITS"]),
+        Multipliers(ways * engine["HAS_MULTIPLIER"], bits, bits),
+        Multipliers(ways, bits, min(bits, 18) if deep else bits),  # See hf_square.
     ]
     if front["SERIAL"]:
         operand = max(front["DIFFERENCE_BITS"], CONDITION_BITS * bool(front["SLOPES"]))
         multipliers.append(Multipliers(1, operand, front["GAIN_BITS"]))
     else:
-        multipliers.append(Multipliers(ways, front["DIFFERENCE_BITS"], front["GAIN_BITS"]))
+        if not deep or front["GAIN_BITS"] > 4:  # See hf_dsp.
+            multipliers.append(Multipliers(ways, front["DIFFERENCE_BITS"], front["GAIN_BITS"]))
         multipliers.append(Multipliers(ways * front["SLOPES"], CONDITION_BITS, front["SLOPE_BITS"]))
     if "SEGMENTS" in engine:
         multipliers.append(Multipliers(ways, engine["SLOPE_BITS"], engine["OFFSET_BITS"] + 1))

@@ -1,13 +1,21 @@
 """Choosing an engine and a front end that meet a budget, a board or deployed hardware."""
 
+import math
 from functools import partial
 from typing import NamedTuple
 
-from hls4ml_flow.boards.catalogue import Board
+from hls4ml_flow.boards.catalogue import FAMILIES, Board
 from hls4ml_flow.boards.needs import boards_that_fit, needs_of
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.quantize.monitor import FixedMonitor
-from hls4ml_flow.verilog.budget import MOST_UNASKED, choose_among, choose_schedule
+from hls4ml_flow.verilog.budget import (
+    DEEP_ABOVE_MHZ,
+    DEFAULT_MULTIPLIERS,
+    MOST_UNASKED,
+    choose_among,
+    choose_schedule,
+    schedulers_for,
+)
 from hls4ml_flow.verilog.layout import Layout
 from hls4ml_flow.verilog.monitor import Assembly, assemble_monitor, cycles_around_engine
 from hls4ml_flow.verilog.operations import Lowered
@@ -39,8 +47,7 @@ class Sizer:
         )
 
     def like(self, deployed: Layout) -> Sized:
-        shape = Shape(**{key: int(deployed.engine[key.upper()]) for key in Shape.model_fields})
-        return self.of_shape(shape, bool(deployed.front["SERIAL"]), deployed)
+        return self.of_shape(Shape.of(deployed.engine), bool(deployed.front["SERIAL"]), deployed)
 
     def unbounded(self, multipliers: int | None, cycles: int | None) -> Sized:
         shape = choose_schedule(self._scheduler, self._fixed, multipliers, cycles).shape
@@ -49,12 +56,15 @@ class Sizer:
     def on_board(
         self, board: Board, multipliers: int | None, cycles: int | None, clock_mhz: float
     ) -> Sized:
-        if cycles is None and _fits(usual := self.unbounded(multipliers, None), board):
-            return usual
-        if found := self._search(board, multipliers, cycles):
+        deep = clock_mhz > DEEP_ABOVE_MHZ.get(board.family, math.inf)
+        if cycles is None:
+            usual = Scheduler(self._lowered, deep).fastest(multipliers or DEFAULT_MULTIPLIERS)
+            if _fits(sized := self.of_shape(usual.shape, False), board):
+                return sized
+        if found := self._search(board, multipliers, cycles, deep):
             return found
         most = multipliers or min(MOST_UNASKED, max(1, board.dsps))
-        if cycles is not None and (quickest := self._search(board, most, None)):
+        if cycles is not None and (quickest := self._search(board, most, None, deep)):
             rate = clock_mhz * 1e6 // (quickest.cycles + 1)
             raise FlowError(
                 f"No design that fits the {board.title} scores a row in {cycles:,} cycles. The "
@@ -65,14 +75,28 @@ class Sizer:
         leanest = self.of_shape(Shape(lanes=1, terms=1, ways=1), True).assembly.layout
         raise too_large("Even the leanest design", leanest, board, "Use a smaller model")
 
-    def _search(self, board: Board, multipliers: int | None, cycles: int | None) -> Sized | None:
+    def _search(
+        self, board: Board, multipliers: int | None, cycles: int | None, deep: bool
+    ) -> Sized | None:
         """The serial front end is slower and limits the clock, so it is the last resort."""
-        return self._search_with(board, multipliers, cycles, False) or self._search_with(
-            board, multipliers, cycles, True
-        )
+        dsp_bits = FAMILIES[board.family].dsp_bits[0]
+        for serial in (False, True):
+            found = [
+                sized
+                for scheduler in schedulers_for(self._lowered, deep and not serial, dsp_bits)
+                if (sized := self._search_with(scheduler, board, multipliers, cycles, serial))
+            ]
+            if found:
+                return found[0] if cycles else min(found, key=lambda sized: sized.cycles)
+        return None
 
     def _search_with(
-        self, board: Board, multipliers: int | None, cycles: int | None, serial: bool
+        self,
+        scheduler: Scheduler,
+        board: Board,
+        multipliers: int | None,
+        cycles: int | None,
+        serial: bool,
     ) -> Sized | None:
         refused: list[Shape] = []
 
@@ -83,9 +107,7 @@ class Sizer:
             )
             return not (serial and shape.ways > 1) and not any(is_larger)
 
-        while found := choose_among(
-            self._scheduler, self._fixed, multipliers, cycles, allowed, serial
-        ):
+        while found := choose_among(scheduler, self._fixed, multipliers, cycles, allowed, serial):
             if _fits(sized := self.of_shape(found.shape, serial), board):
                 return sized
             refused.append(found.shape)

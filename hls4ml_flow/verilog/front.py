@@ -16,6 +16,8 @@ def front_part(front: FixedFront, common: Parameters, serial: bool, room: Room) 
     ways, regimes = int(common["WAYS"]), int(common["REGIMES"])
     columns, row = len(front.regimes.columns), front.gain.shape[1]
     groups = ceil_div(row, ways)
+    if "DEEP" in common:
+        front = _with_thin_gains(front, room)
 
     def padded(values: Ints, rows: int = regimes) -> Ints:
         values = np.atleast_2d(values)
@@ -68,3 +70,12 @@ def front_part(front: FixedFront, common: Parameters, serial: bool, room: Room) 
     nets = {"rst": "model_rst", "frame_rst": "rst"}
     nets |= {"in_valid": "row_valid", "in_values": "row_values"}
     return Part("monitor/hf_front.sv", room.check(parameters), images, nets)
+
+
+def _with_thin_gains(front: FixedFront, room: Room) -> FixedFront:
+    """Without a scaler the gains are powers of two, whose zeros need no DSP block."""
+    zeros = min(int(front.gain.min()).bit_length(), front.shift) - 1
+    has_zeros = room.deployed and room.deployed["CONDITIONING_SHIFT"] == front.shift
+    if has_zeros or (front.gain & front.gain - 1).any():
+        return front
+    return front.replace(gain=front.gain >> zeros, shift=front.shift - zeros)

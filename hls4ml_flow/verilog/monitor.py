@@ -60,6 +60,7 @@ def cycles_around_engine(fixed: FixedMonitor, shape: Shape, serial: bool = False
     conditioning = 4 + front.mean.shape[1] * (slopes + 3) if serial else 5 + 3 * bool(slopes)
     conditioning += 4 * bool(front.machines)
     window = ceil_div(front.gain.shape[1], shape.ways) + 2 if front.window > 1 else 0
+    conditioning += 3 * shape.deep  # Two of them are in the score.
     return header + search + conditioning + window + 3 + shape.ways.bit_length()
 
 
@@ -85,6 +86,7 @@ def assemble_monitor(
         "VALUE_BITS": network.bits,
         "REGIMES": regimes,
         "SLOTS": slots,
+        **program.shape.depth,
     }
     front = front_part(fixed.front, common, serial, front_room)
     program = refit(program, engine_room)
@@ -167,6 +169,7 @@ def write_monitor(
         "update/hf_model.sv",
         {
             **{key: layout.engine[key] for key in ("WAYS", "VALUE_BITS", "INPUT_GROUPS")},
+            **program.shape.depth,
             **update.loader_parameters(sections),
             "HARDWARE_ID": f"32'h{layout.hardware_id:08x}",
             "SELF_TEST_AT_RESET": "SELF_TEST_AT_RESET",
@@ -191,7 +194,7 @@ def write_monitor(
             replace(
                 assembly.back, parameters={**layout.back, "WATCHDOG_CYCLES": "WATCHDOG_CYCLES"}
             ),
-            Part("monitor/hf_axil.sv"),
+            Part("monitor/hf_axil.sv", program.shape.depth),
         ],
         assignments={
             "model_rst": "!aresetn || flush",

@@ -47,6 +47,11 @@ class Shape(Record):
         return {key.upper(): int(value) for key, value in self if value}
 
     @property
+    def depth(self) -> dict[str, int | str]:
+        """The parameter for the modules around the engine."""
+        return {"DEEP": 1} if self.deep else {}
+
+    @property
     def multipliers(self) -> int:
         return self.lanes * self.terms
 
