@@ -1,0 +1,106 @@
+"""The two MLPerf Tiny models against their targets, as a table. Exits 1 if one is missed."""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.datasets import VARIABLE
+from benchmarks.hardware import row
+from benchmarks.published import build_options
+from hls4ml_flow import bitstream, build, verify
+from hls4ml_flow.boards.catalogue import find_board
+from hls4ml_flow.verification.report import Report
+from hls4ml_flow.verilog.synthesis import synthesise
+
+ENTRY_CLOCK_MHZ = 100
+_LUTS_IN = {"RAM32M": 4, "RAM64M": 4, "RAM64X1D": 2, "RAM128X1D": 4, "SRL16E": 1, "SRLC32E": 1}
+_LUTS_IN |= {"INV": 1} | {f"LUT{inputs}": 1 for inputs in range(1, 7)}
+_CAVEAT = (
+    "The entry's published 18.7 µs is for a PYNQ-Z2, measured from its host. The part and the "
+    "method both differ here."
+)
+
+
+class Figure(NamedTuple):
+    name: str
+    method: str
+    value: float
+    most: float | None = None
+
+    @property
+    def is_met(self) -> bool:
+        return self.most is None or self.value <= self.most
+
+
+def _verified(model: Path, out: Path, **options: Any) -> tuple[Report, int]:
+    build(model, out, **build_options(model.parent, model.name) | options)
+    report = verify(out)
+    assert report.hardware.latency_cycles
+    return report, report.hardware.latency_cycles
+
+
+def entry(model: Path, out: Path) -> Iterator[Figure]:
+    """The hls4ml team's entry, routed on an ECP5-85F."""
+    options = {"board": "ulx3s-85f", "multipliers": 144, "clock": ENTRY_CLOCK_MHZ}
+    report, cycles = _verified(model, out, **options)
+    routed = bitstream(out)
+    assert routed
+    yield Figure("Gate failures", "simulated", len(report.failures), 0)
+    yield Figure("Cycles", "simulated", cycles)
+    yield Figure("Highest clock, MHz", "routed", routed.fmax_mhz)
+    yield Figure("µs at that clock", "simulated, routed", cycles / routed.fmax_mhz, 3)
+    if routed.met_timing:
+        name = f"µs at the bitstream's {routed.clock_mhz:g} MHz"
+        yield Figure(name, "simulated, routed", cycles / routed.clock_mhz, 3)
+    else:
+        yield Figure("MHz short of a bitstream", "routed", routed.clock_mhz - routed.fmax_mhz, 0)
+    for name, cell in (("LUTs", "TRELLIS_COMB"), ("DSPs", "MULT18X18D"), ("RAM blocks", "DP16KD")):
+        yield Figure(name, "routed", *routed.utilisation[cell])
+
+
+def reference(model: Path, out: Path) -> Iterator[Figure]:
+    """The whole reference model, on chip on an xc7z020."""
+    board, most_cycles = find_board("pynq-z2"), 2500
+    report, cycles = _verified(model, out, board=board.name, multipliers=None, latency=most_cycles)
+    cells = synthesise(out / "rtl", "health_monitor", board.family)
+    blocks = cells.get("RAMB36E1", 0) + cells.get("RAMB18E1", 0) / 2
+    luts = sum(cells.get(cell, 0) * each for cell, each in _LUTS_IN.items())
+    yield Figure("Gate failures", "simulated", len(report.failures), 0)
+    yield Figure("Cycles", "simulated", cycles, most_cycles)
+    yield Figure("RAMB36", "synthesised", blocks, 100)
+    yield Figure("DSPs", "synthesised", cells["DSP48E1"], board.dsps)
+    yield Figure("LUTs, with those used as memory", "synthesised", luts, board.luts)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, help="keep the builds in this folder")
+    kept = parser.parse_args().out
+    if VARIABLE not in os.environ:
+        print(f"Both models are third-party inputs. Set {VARIABLE}.", file=sys.stderr)
+        return 2
+    models, figures = Path(os.environ[VARIABLE], "models"), []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, part, measure in (
+            ("hls4ml_ad08_qkeras", "ECP5-85F", entry),
+            ("mlperf_ad01", "xc7z020", reference),
+        ):
+            found = measure(models / f"{name}.h5", Path(kept or scratch, name))
+            figures += [(f"`{name}`, {part}", figure) for figure in found]
+    row("Design", "Figure", "Method", "Measured", "At most", "Met")
+    print("|---" * 6 + "|")
+    for design, figure in figures:
+        target = (
+            ("", "") if figure.most is None else (figure.most, "yes" if figure.is_met else "NO")
+        )
+        row(design, figure.name, figure.method, round(figure.value, 2), *target)
+    print(f"\n{_CAVEAT}")
+    return int(not all(figure.is_met for _, figure in figures))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
