@@ -1,6 +1,6 @@
 // A signed value's square, for a fast clock. Beyond 18 bits it takes two DSP blocks where a product
 // takes four: the cross terms are equal, and the square of the few low bits is a table.
-// Latency: three cycles. There is no reset.
+// Latency: two cycles; square is then one adder away from registers. There is no reset.
 module hf_square #(
     parameter int BITS = 18
 ) (
@@ -30,11 +30,9 @@ module hf_square #(
       always_ff @(posedge clk) low_square_q[place] <= truth[low_q];
     end
 
-    always_ff @(posedge clk) begin
-      low_q  <= value[LOW-1:0];
-      square <= {top_square, low_square_q} + ((2 * BITS)'(mixed) << LOW + 1);
-    end
+    always_ff @(posedge clk) low_q <= value[LOW-1:0];
+    assign square = {top_square, low_square_q} + ((2 * BITS)'(mixed) << LOW + 1);
   end else begin : g_narrow
-    always_ff @(posedge clk) square <= top_square;
+    assign square = top_square;
   end
 endmodule

@@ -10,13 +10,15 @@ from typing import Any
 
 from hls4ml_flow import folders
 from hls4ml_flow.boards.catalogue import find_board, kept_file
-from hls4ml_flow.boards.deployed import check_same_inputs, open_deployed
+from hls4ml_flow.boards.deployed import check_same_inputs, check_same_spectrum, open_deployed
 from hls4ml_flow.boards.drivers import write_drivers
 from hls4ml_flow.boards.ip import write_ip
+from hls4ml_flow.boards.sample_sizing import keeping_up, sample_hardware, units_for
 from hls4ml_flow.boards.sizing import Sizer
 from hls4ml_flow.commands.float_monitor import float_monitor
 from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset, roles_from
+from hls4ml_flow.data.planning import WaveformOptions
 from hls4ml_flow.data.store import fingerprint, save_dataset
 from hls4ml_flow.data.table import Source
 from hls4ml_flow.errors import FlowError
@@ -25,9 +27,10 @@ from hls4ml_flow.hls.project import write_hls_project
 from hls4ml_flow.importers.scaler import Scaler
 from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.monitor.readings import MAX_DEBOUNCE, Debounce
-from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS, quantize_monitor
+from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS
+from hls4ml_flow.quantize.spectrum_search import quantize_with_spectrum
+from hls4ml_flow.report.publish import describe_build
 from hls4ml_flow.verification import design
-from hls4ml_flow.verification.report import Report
 from hls4ml_flow.verilog.budget import allowed_cycles
 from hls4ml_flow.verilog.interface import write_interface
 from hls4ml_flow.verilog.lowering import lower
@@ -57,6 +60,18 @@ def build(
     arch: str | None = None,
     input_shape: Sequence[int] | None = None,
     window: int | None = None,
+    hop: int | None = None,
+    sample_rate: float | None = None,
+    bands: int | Sequence[float] | None = None,
+    spacing: str | None = None,
+    orders: str | None = None,
+    speed_unit: str | None = None,
+    statistics: bool = False,
+    envelope: Sequence[float] | None = None,
+    envelope_bands: int | Sequence[float] | None = None,
+    full_scale: float | Sequence[float] | None = None,
+    recording: str | None = None,
+    sequence: int | None = None,
     time_axis: str | None = None,
     output: str | None = None,
     z_mean: str | None = None,
@@ -82,6 +97,7 @@ def build(
 
     `model` is a model file, a PyTorch or Keras model, or a folder from `train`.
     """
+    waveforms = WaveformOptions.among(locals())
     for option, value, low, high in (
         ("multipliers", multipliers, 1, MAX_MULTIPLIERS),
         ("rate", rate, 1e-6, 1e12),
@@ -132,14 +148,18 @@ def build(
         "kl_weight": kl_weight,
     }
     monitor, roles, dataset = float_monitor(
-        model, data, roles, reading, threshold, false_alarm_rate
+        model, data, roles, reading, threshold, false_alarm_rate, waveforms
     )
     monitor = monitor.replace(debounce=deployed.monitor.debounce if deployed else settling)
     if deployed:
         check_same_inputs(monitor, deployed)
+        check_same_spectrum(roles.spectrum, deployed)
+    elif roles.spectrum and watchdog is None:
+        seconds = 2 * roles.spectrum.window / roles.spectrum.sample_rate
+        watchdog_cycles = _watchdog_cycles(None, clock, max(seconds, _DEFAULT_WATCHDOG_SECONDS))
     slots = deployed.hardware.machine_slots if deployed else _slots(monitor, dataset, machines)
 
-    fixed, precision, searched_rows = quantize_monitor(
+    fixed, precision, searched_rows = quantize_with_spectrum(
         monitor,
         dataset,
         tolerance=tolerance,
@@ -151,24 +171,25 @@ def build(
     top = deployed.name if deployed else name + _NAME_SUFFIX
     with progress("Scheduling the engine"):
         lowered, _ = lower(model_graph(fixed.network, "Verilog", top))
-        sizer = Sizer(lowered, fixed, monitor.front.features, slots, spare_bits)
+        units = units_for(fixed.front.spectrum, clock, target, deployed and deployed.layout)
+        sizer = Sizer(lowered, fixed, monitor.front.features, slots, spare_bits, units)
         if deployed:
             assembly, latency_cycles = sizer.like(deployed.layout)
-        elif target:
-            assembly, latency_cycles = sizer.on_board(target, multipliers, cycles, clock)
         else:
-            assembly, latency_cycles = sizer.unbounded(multipliers, cycles)
+            assembly, latency_cycles = keeping_up(sizer, target, multipliers, cycles, clock)
+        samples = sample_hardware(sizer, latency_cycles, clock)
     program, layout, shape = assembly.program, assembly.layout, assembly.program.shape
     hardware = design.Hardware(
         macs=monitor.network.macs(),
         multipliers=shape.multipliers,
         other_multipliers=other_multipliers(layout),
         weight_bits=program.weight_bits,
-        input_beat_bits=32 * shape.ways,
+        input_beat_bits=32 * int(layout.samples.get("WORDS", shape.ways)),
         engine=shape,
         serial_front=bool(layout.front["SERIAL"]),
         machine_slots=slots,
         estimated_latency_cycles=latency_cycles,
+        samples=samples,
     )
     design_id = zlib.crc32(
         f"{fixed.model_dump_json()} {layout.hardware_id} {watchdog_cycles}".encode()
@@ -212,20 +233,27 @@ def build(
         write_ip(staging / "ip", design.Design(staging, record))
         record.save(staging / design.DESIGN_FILE)
         save_dataset(dataset, staging / design.DATA_FILE)
-        Report.unverified(record).write(staging)
+        inputs = {"model": model, "decoder": decoder, "scaler": scaler, "data": data}
+        describe_build(design.Design(staging, record), Path(out), inputs)
     say(
         f"Values take {precision.value_bits} bits and weights {precision.weight_bits}. "
         f"{hardware.macs:,} multiplications on {hardware.multipliers} multipliers take "
-        f"{hardware.estimated_latency_cycles:,} cycles (estimated).\nWrote {out}"
+        f"{hardware.estimated_latency_cycles:,} cycles (estimated)."
     )
+    if samples:
+        say(
+            f"The spectrum has {samples.bits} bits, and takes {samples.rate_at(clock):,.0f} "
+            f"samples a second at {clock:g} MHz (estimated)."
+        )
+    say(f"Wrote {out}")
     return design.Design(Path(out), record)
 
 
-def _watchdog_cycles(seconds: float | None, clock_mhz: float) -> int:
+def _watchdog_cycles(
+    seconds: float | None, clock_mhz: float, default: float = _DEFAULT_WATCHDOG_SECONDS
+) -> int:
     most = 2**32 - 1
-    cycles = math.ceil(
-        (_DEFAULT_WATCHDOG_SECONDS if seconds is None else seconds) * clock_mhz * 1e6
-    )
+    cycles = math.ceil((default if seconds is None else seconds) * clock_mhz * 1e6)
     if seconds is not None and cycles > most:
         raise FlowError(
             f"--watchdog is at most {most / clock_mhz / 1e6:.1f} s at this clock. 0 is off."

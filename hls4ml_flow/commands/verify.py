@@ -1,7 +1,6 @@
 """Put every row, and synthetic faults, through the RTL and the C simulation, under the gate."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -19,12 +18,16 @@ from hls4ml_flow.monitor.regimes import BETWEEN, UNKNOWN
 from hls4ml_flow.quantize.blame import layer_errors, worst_layer
 from hls4ml_flow.quantize.gate import Accuracy, accuracy
 from hls4ml_flow.records import Bools
+from hls4ml_flow.report.charts import Run
+from hls4ml_flow.report.publish import conclude, withdraw
 from hls4ml_flow.tools import find_tool
 from hls4ml_flow.verification.design import Design, open_build
 from hls4ml_flow.verification.fault_rows import fault_rows, scored_rows
 from hls4ml_flow.verification.protocol import run_protocol_tests
 from hls4ml_flow.verification.report import ConditionReport, Report
+from hls4ml_flow.verification.sample_checks import check_samples, sample_faults
 from hls4ml_flow.verification.simulate import RtlRun, run_csim, run_rtl, simulator_for
+from hls4ml_flow.verification.simulate_samples import sample_simulator
 
 
 class _Outcome(NamedTuple):
@@ -36,7 +39,7 @@ class _Outcome(NamedTuple):
 
 
 def verify(folder: str | Path, data: Source | None = None) -> Report:
-    """Write `report.json` and `junit.xml` into the build folder, and return the report.
+    """Write `report.html`, `report.json` and `junit.xml` into the folder, and return the report.
 
     Without `data`, the rows are those that the design was built from.
     """
@@ -46,8 +49,7 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
     dataset = (
         design.rows() if data is None else read_dataset(data, design.roles.replace(label=None))
     )
-    # If this run is cut short, an earlier verdict must not stand for it.
-    Report.unverified(record).with_boards(design.folder).write(design.folder)
+    unverified = withdraw(design)
     verilator = find_tool("verilator")
     with ThreadPoolExecutor() as pool:
         compiling = [
@@ -60,36 +62,47 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
             for job in compiling:
                 job.result()
         protocol = pool.submit(run_protocol_tests, design, design.fixed.front.encode(faults))
+        if record.hardware.samples:
+            compiling = [pool.submit(sample_simulator(design).compile)]
         real = _simulate(design, dataset, exact)
         faulty = _simulate(design, faults, design.monitor.read(faults))
+        others: dict[str, _Outcome] = {}
+        samples = None
+        if record.hardware.samples and len(shaken := sample_faults(design, dataset, exact)):
+            others["faults in the samples"] = _simulate(design, shaken, design.monitor.read(shaken))
+            compiling[0].result()
+            samples = check_samples(design, dataset, shaken)
         with progress("Testing the interfaces"):
             checks = protocol.result()
 
     searched = _searched(design, dataset)
     regimes = range(len(design.monitor.threshold))
-    conditions = [_condition(design, regime, real, searched, faulty) for regime in regimes]
-    checks["unscored_rows"] = _unscored_failure(real)
+    conditions = [_condition(design, regime, real, searched, faulty, others) for regime in regimes]
+    checks["unscored_rows"] = _unscored_failure([real, *others.values()])
+    checks |= samples.failures if samples else {}
     failures = [f"Condition {c.name!r}: {failure}." for c in conditions for failure in c.failures]
     failures += [f"Check {name}: {failure}." for name, failure in checks.items() if failure]
-    timing = {
+    timing: dict[str, object] = {
         name: max(getattr(outcome.rtl, name) for outcome in (real, faulty))
         for name in ("latency_cycles", "interval_cycles")
     }
-    report = Report.unverified(record).replace(
-        passed=not failures,
+    if samples:
+        timing["samples"] = samples.hardware
+    report = unverified.replace(
         failures=failures,
         hardware=record.hardware.replace(**timing),
         conditions=tuple(conditions),
         invalid_rows=int((exact.status == Status.INVALID).sum()),
         unknown_condition_rows=int((exact.status == Status.UNKNOWN_CONDITION).sum()),
         checks=checks,
-        edited_files=tuple(design.edited_files()),
         tools={"verilator": verilator.version}
         | {name: version(name) for name in ("hls4ml-flow", "hls4ml", "cocotb")},
     )
-    report = report.with_boards(design.folder)
-    report.write(design.folder)
-    return report
+    runs = [
+        (Run(rows, outcome.exact, outcome.rtl.readings), outcome.rtl_differs)
+        for rows, outcome in ((dataset, real), (faults, faulty))
+    ]
+    return conclude(design, report, *runs)
 
 
 def _searched(design: Design, dataset: Dataset) -> Bools:
@@ -109,22 +122,18 @@ def _simulate(design: Design, dataset: Dataset, exact: Readings) -> _Outcome:
         design.monitor.front.prepare(dataset).inputs,
         exact,
         rtl,
-        _differs(rtl.readings, reference),
-        _differs(hls, reference, ignore="top_features"),
+        rtl.readings.differs_from(reference),
+        hls.differs_from(reference, ignore="top_features"),
     )
 
 
-def _differs(found: Readings, reference: Readings, ignore: str = "") -> Bools:
-    differs = np.zeros(len(reference.score), bool)
-    for name in (field.name for field in fields(Readings) if field.name != ignore):
-        ours, theirs = getattr(found, name), getattr(reference, name)
-        is_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-        differs |= ~is_same.reshape(len(differs), -1).all(axis=1)
-    return differs
-
-
 def _condition(
-    design: Design, regime: int, real: _Outcome, searched: Bools, faulty: _Outcome
+    design: Design,
+    regime: int,
+    real: _Outcome,
+    searched: Bools,
+    faulty: _Outcome,
+    others: dict[str, _Outcome],
 ) -> ConditionReport:
     monitor, tolerance = design.monitor, design.record.tolerance
     name = monitor.front.regimes.names[regime]
@@ -139,6 +148,7 @@ def _condition(
         "searched rows": measure(real, rows & searched),
         "synthetic faults": measure(faulty, fault),
     }
+    groups |= {what: measure(other, other.exact.regime == regime) for what, other in others.items()}
     failures = []
     mismatches = []
     for what, in_rows, in_faults in (
@@ -173,6 +183,7 @@ def _condition(
         held_out=groups["held-out rows"],
         searched=groups["searched rows"],
         faults=groups["synthetic faults"],
+        sample_faults=groups.get("faults in the samples"),
         rtl_mismatches=mismatches[0],
         hls_mismatches=mismatches[1],
         float_alarms=int(real.exact.alarm[rows].sum()),
@@ -181,7 +192,9 @@ def _condition(
     )
 
 
-def _unscored_failure(real: _Outcome) -> str | None:
-    is_wrong = real.rtl_differs | real.hls_differs | (real.rtl.readings.status != real.exact.status)
-    count = (is_wrong & (real.exact.regime == UNKNOWN)).sum()
+def _unscored_failure(outcomes: list[_Outcome]) -> str | None:
+    count = 0
+    for _, exact, rtl, rtl_differs, hls_differs in outcomes:
+        is_wrong = rtl_differs | hls_differs | (rtl.readings.status != exact.status)
+        count += int((is_wrong & (exact.regime == UNKNOWN)).sum())
     return f"{count:,} invalid or unknown rows are not reported as such" if count else None

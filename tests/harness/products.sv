@@ -17,7 +17,7 @@ module products;
   endfunction
 
   for (genvar i = 0; i < CASES; i++) begin : g_case
-    longint a[4], b[4];
+    longint a[3], b[3];
     logic signed [A[i]+B[i]-1:0] product;
     logic [2*B[i]-1:0] square;
 
@@ -25,10 +25,10 @@ module products;
     hf_square #(B[i]) squarer (clk, B[i]'(b[0]), square);
 
     always @(posedge clk) begin
-      a <= '{draw(A[i]), a[0], a[1], a[2]};
-      b <= '{draw(B[i]), b[0], b[1], b[2]};
+      a <= '{draw(A[i]), a[0], a[1]};
+      b <= '{draw(B[i]), b[0], b[1]};
       if (cycle > 4 && 64'(product) != a[2] * b[2]) $fatal(1, "%0d * %0d", a[2], b[2]);
-      if (cycle > 4 && 64'(square) != b[3] * b[3]) $fatal(1, "%0d squared", b[3]);
+      if (cycle > 4 && 64'(square) != b[2] * b[2]) $fatal(1, "%0d squared", b[2]);
     end
   end
 
