@@ -43,20 +43,27 @@ def _engine_needs(layout: Layout) -> Needs:
     front, engine = layout.numbers("front"), layout.numbers("engine")
     ways, bits, slots = engine["WAYS"], engine["VALUE_BITS"], front["SLOTS"]
     array, banks = engine["LANES"] * engine["TERMS"], engine["TERMS"] // ways
+    deep = "DEEP" in engine
     multipliers = [
-        Multipliers(array, bits, engine["WEIGHT_BITS"]),
-        Multipliers(ways * (1 + engine["HAS_MULTIPLIER"]), bits, bits),
+        Multipliers(array, engine.get("FACTOR_BITS", bits), engine["WEIGHT_BITS"]),
+        Multipliers(ways * engine["HAS_MULTIPLIER"], bits, bits),
+        Multipliers(ways, bits, min(bits, 18) if deep else bits),  # See hf_square.
     ]
     if front["SERIAL"]:
         operand = max(front["DIFFERENCE_BITS"], CONDITION_BITS * bool(front["SLOPES"]))
         multipliers.append(Multipliers(1, operand, front["GAIN_BITS"]))
     else:
-        multipliers.append(Multipliers(ways, front["DIFFERENCE_BITS"], front["GAIN_BITS"]))
+        if not deep or front["GAIN_BITS"] > 4:  # See hf_dsp.
+            multipliers.append(Multipliers(ways, front["DIFFERENCE_BITS"], front["GAIN_BITS"]))
         multipliers.append(Multipliers(ways * front["SLOPES"], CONDITION_BITS, front["SLOPE_BITS"]))
     if "SEGMENTS" in engine:
         multipliers.append(Multipliers(ways, engine["SLOPE_BITS"], engine["OFFSET_BITS"] + 1))
 
-    memories = [Memory(*shape) for shape in layout.memories.values()]
+    shapes = dict(layout.memories)
+    if low := array * engine.get("LOW_BITS", 0):
+        shapes["TILE"] = shapes["TILE"][0] - low, engine["TILES"]
+        shapes["LOW"] = low, engine["FINE_TILES"] + 1
+    memories = [Memory(*shape) for shape in shapes.values()]
     memories += [Memory(ways * bits, engine["WORDS"])] * banks
     memories += [Memory(ways * bits, engine["WORDS"] * banks)] * engine["HAS_OPERANDS"]
     if front["WINDOW"] > 1:
