@@ -6,6 +6,7 @@ from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 
+from hls4ml_flow.boards.floorplan import block_sites
 from hls4ml_flow.boards.needs import needs_of
 from hls4ml_flow.boards.project import Project
 from hls4ml_flow.boards.uart_top import TOP, pin_constraints, write_uart_top
@@ -28,6 +29,10 @@ def write(folder: Path, project: Project) -> None:
     ]
     reading = f"read_verilog -defer -sv -DHF_{project.board.family.upper()}"
     steps = [f"{reading} {' '.join(sources)}", *_synthesis(project)]
+    steps += [
+        f'setattr -set BEL "{site}" c:{name} t:MULT18X18D %i'
+        for name, site in _floorplan(project).items()
+    ]
     steps += ["write_json netlist.json", f"write_verilog -noattr {NETLIST}"]
     (folder / _SYNTHESISE[-1]).write_text("\n".join(steps) + "\n")
     (folder / _constraints(project)).write_text(pin_constraints(project.board))
@@ -102,6 +107,12 @@ def _synthesis(project: Project) -> list[str]:
     ]
 
 
+def _floorplan(project: Project) -> dict[str, str]:
+    record = project.design.record
+    deep = record.hardware.engine.deep
+    return block_sites(project.board.part, record.layout.engine) if deep else {}
+
+
 def _constraints(project: Project) -> str:
     return "pins.pcf" if project.board.family == "ice40" else "pins.lpf"
 
@@ -114,6 +125,7 @@ def _route(project: Project) -> list[str]:
     else:
         command += ["--lpf", _constraints(project), "--textcfg", "routed.txt"]
         command += ["--speed", str(board.speed)] if board.speed else []
+        command += ["--placer", "static"] if _floorplan(project) else []
     command += ["--json", "netlist.json", "--freq", f"{project.clock_mhz:g}", "--seed", "1"]
     return [*command, "--report", _REPORT, "--quiet", "--log", "nextpnr.log"]
 
