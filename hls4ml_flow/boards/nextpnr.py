@@ -35,7 +35,7 @@ def write(folder: Path, project: Project) -> None:
     ]
     steps += ["write_json netlist.json", f"write_verilog -noattr {NETLIST}"]
     (folder / _SYNTHESISE[-1]).write_text("\n".join(steps) + "\n")
-    (folder / _constraints(project)).write_text(pin_constraints(project.board))
+    (folder / _constraints(project)).write_text(pin_constraints(project))
     if project.board.family == "ice40":
         (folder / _COMPARISONS).write_text(render(f"{_COMPARISONS}.j2"))
     commands = map(shlex.join, (_SYNTHESISE, _route(project), _pack(project)))
@@ -67,8 +67,11 @@ def implement(project: Project) -> Routed:
             "--multipliers or choose a larger board."
         ) from error
     report = json.loads((folder / _REPORT).read_text())
+    bit_clocks = [report["fmax"].pop(name) for name in list(report["fmax"]) if "i2s_sck" in name]
     fmax = min(clock["achieved"] for clock in report["fmax"].values())
-    if met := fmax >= project.clock_mhz:
+    if met := fmax >= project.clock_mhz and all(
+        clock["achieved"] >= clock["constraint"] for clock in bit_clocks
+    ):
         with progress("Packing the bitstream"):
             run_yowasp(*_pack(project), cwd=folder)
     cells = {k: (n["used"], n["available"]) for k, n in report["utilization"].items() if n["used"]}
@@ -84,7 +87,9 @@ def _synthesis(project: Project) -> list[str]:
     if board.family == "ice40":
         extra["coarse"] += [f"opt_expr; opt_clean; wreduce; techmap -map {_COMPARISONS}"]
         # It makes small memories of flip-flops, and cells run out before RAM blocks do.
-        extra["map_ram"] += ['setattr -set ram_style "block" a:no_rw_check r:SIZE>2 %i r:WIDTH>1 %i']
+        extra["map_ram"] += [
+            'setattr -set ram_style "block" a:no_rw_check r:SIZE>2 %i r:WIDTH>1 %i'
+        ]
     if (soft := board.soft_bits_for(needs)) > 1:
         # It spends four of an iCE40's eight DSP blocks on one 18-bit square.
         sizes = ["A_MAXWIDTH=16", "B_MAXWIDTH=16", "Y_MINWIDTH=11", "NAME=$__MUL16X16"]
