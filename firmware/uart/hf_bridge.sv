@@ -49,6 +49,7 @@ module hf_bridge #(
   wire has_beats = tag_q[1:0] == 3;
   wire is_row = has_beats && !HAS_SAMPLES;
   wire full = has_beats ? filled_q[FILL_BITS-1] : filled_q[2];
+  wire [7:0] previous = s_axis_tdata[32*WAYS-1-:8];  // stored comes too late to compare
   wire replied = sent && !unasked_q;
   // A row gets its result even if it is empty, and a beat that is cut short is marked as bad.
   wire ends_beat = full || (exhausted && (is_row || filled_q != 0));
@@ -91,9 +92,11 @@ module hf_bridge #(
         state_q <= DECIDE;
         header_q <= {header_q[0], 1'b1};
         s_axis_tdata <= {stored, s_axis_tdata[32*WAYS-1:8]};
-        if (!header_q[0]) {tag_q, has_tag_q, repeated_q} <= {stored, 1'b1, has_tag_q && stored == tag_q};
-        else if (!header_q[1]) register_q <= stored;
-        else filled_q <= filled_q + 1'b1;
+        if (header_q[1]) filled_q <= filled_q + 1'b1;
+        else if (header_q[0]) begin
+          {register_q, tag_q, has_tag_q} <= {stored, previous, 1'b1};
+          repeated_q <= has_tag_q && previous == tag_q;
+        end
       end
       READ: if (s_axil_arready) state_q <= AWAIT;
       WRITE: if (write_ready) {state_q, filled_q} <= {DECIDE, FILL_BITS'(0)};
