@@ -61,7 +61,8 @@ def recordings(scratch: Path) -> bool:
         met &= report.passed and abs(exact - rtl) <= MOST_DETECTION_GAP
         print(
             f"| {name} | {len(faulty):,} | {'pass' if report.passed else 'FAIL'} "
-            f"| {worst_error(report, 'held_out')} | {worst_error(report, 'faults', 'sample_faults')} "
+            f"| {worst_error(report, 'held_out')} "
+            f"| {worst_error(report, 'faults', 'sample_faults')} "
             f"| {exact:.1%} | {rtl:.1%} |",
             flush=True,
         )
