@@ -24,6 +24,7 @@ OPTIONS = {
     "envelope_bands": 1,
     "full_scale": FULL_SCALE,
     "baseline_rows": 8,
+    "hidden": [],
     "steps": 100,
 }
 
@@ -94,7 +95,7 @@ def test_a_broken_sensor_never_reads_as_healthy(design, using):
 
 
 def test_an_update_keeps_the_spectrum(design, tmp_path):
-    train(recordings(), tmp_path / "same", seed=1, **OPTIONS)
+    train(recordings(seed=2), tmp_path / "same", **OPTIONS)
     options = {"clock": 1, "spare_bits": 2}
     deployed = build(design.folder.with_name("model"), tmp_path / "deployed", **options)
     update = build(tmp_path / "same", tmp_path / "update", like=deployed.folder)
