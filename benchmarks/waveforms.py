@@ -24,7 +24,7 @@ from hls4ml_flow.verification.report import Report
 MOST_DETECTION_GAP = 0.02
 BOARDS: dict[str, tuple[float, dict[str, Any]]] = {
     "icebreaker": (25_600, {}),
-    "ulx3s-85f": (10_000_000, {"clock": 70, "multipliers": 2}),
+    "ulx3s-85f": (10_000_000, {"clock": 60, "multipliers": 2}),
 }
 """The sample rate that each must sustain, and its options."""
 

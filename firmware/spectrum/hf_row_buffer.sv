@@ -1,5 +1,5 @@
 // Holds a row's features while an earlier row is still leaving.
-// Throughput: a word every two cycles. clear empties it, and must come between rows.
+// Throughput: a word every three cycles. clear empties it, and must come between rows.
 module hf_row_buffer #(
     parameter int DEPTH = 2
 ) (
@@ -12,6 +12,8 @@ module hf_row_buffer #(
     output logic [31:0] out
 );
   logic [$clog2(DEPTH + 1)-1:0] written_q, read_q;
+  logic [31:0] stored;
+  logic is_stored_q;
 
   wire leaves = out_valid && out_ready;
 
@@ -22,13 +24,15 @@ module hf_row_buffer #(
       .write_data(in),
       .read(1'b1),
       .read_address(read_q),
-      .read_data(out)
+      .read_data(stored)
   );
 
   always_ff @(posedge clk) begin
     if (in_valid) written_q <= written_q + 1'b1;
     if (leaves) read_q <= read_q + 1'b1;
-    out_valid <= read_q != written_q && !leaves;
-    if (clear) {written_q, read_q, out_valid} <= '0;
+    // A RAM block's output is too late for the monitor's input, so it has a register of its own.
+    out <= stored;
+    {is_stored_q, out_valid} <= leaves ? '0 : {read_q != written_q, is_stored_q};
+    if (clear) {written_q, read_q, is_stored_q, out_valid} <= '0;
   end
 endmodule

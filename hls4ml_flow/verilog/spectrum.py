@@ -137,4 +137,4 @@ def _beat_cycles(fixed: FixedSpectrum, folded: bool) -> int:
 
 def _row_cycles(fixed: FixedSpectrum) -> int:
     """What handing a row over can add: its buffer, its header, and a tick at each end."""
-    return 2 * len(fixed.spectrum.feature_names()) + 16 + 2 * _FOLDED_TICK
+    return 3 * len(fixed.spectrum.feature_names()) + 16 + 2 * _FOLDED_TICK
