@@ -96,7 +96,10 @@ def test_roles(read):
     assert dataset.faulty.tolist() == [False, True, False]
 
 
-@pytest.mark.parametrize("cells", [("False", "TRUE", ""), ("Normal", "inner race", "ok")])
+@pytest.mark.parametrize(
+    "cells",
+    [("False", "TRUE", ""), ("Normal", "inner race", "ok"), ("\uff2f\uff2b", "worn", "Good.")],
+)
 def test_label_words(read, cells):
     assert read(with_column("y", *cells), label="y").faulty.tolist() == [False, True, False]
 
@@ -132,6 +135,9 @@ def test_incomplete_rows_are_kept(read, content, complete):
         ('a,b\n"1,234",2\n', {}, "'1,234' in row 1.* thousands"),
         (with_column("site", "x", "y", "z"), {}, "'site' .* --ignore"),
         (with_column("rpm", 1, "off", 3), {"conditions": ("rpm",)}, "'off' in row 2"),
+        ('a,rpm\n1,"1,480.5"\n2,"2,950.5"\n', {"conditions": ("rpm",)}, "row 1.* thousands"),
+        ("a;rpm\n1,5;1 480,5\n2;2 950,5\n", {"conditions": ("rpm",)}, "row 1.* thousands"),
+        (CLEAN.replace("1.5", "12:30"), {}, "'a' .* '12:30' in row 1"),
         (with_column("y", "red", "green", "red"), {"label": "y"}, "Cannot tell whether 'green'"),
         (with_column("speed", 1, 2, 3), {"conditions": ("sped",)}, "Did you mean 'speed'"),
         (with_column("A", 1, 2, 3), {}, "2 columns .* are called"),

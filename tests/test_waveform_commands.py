@@ -132,3 +132,13 @@ def test_window_and_sequence(manifest, tmp_path):
     assert load_model_folder(tmp_path)[0].roles == model.roles
     with pytest.raises(FlowError, match="remembers its columns"):
         build(tmp_path, tmp_path / "build", bands=4)
+
+
+def test_an_ignored_time_column_stays_ignored(tmp_path):
+    table = {"x": machine.record(1, 1, 20_000)[1][0], "time": np.arange(20_000) / 7}
+    options = {**SPECTRUM, "sample_rate": 25_600, "steps": 5}
+    with pytest.raises(FlowError, match=r"7 Hz.* --ignore"):
+        train(table, tmp_path / "model", **options)
+    train(table, tmp_path / "model", ignore="time", **options)
+    build(tmp_path / "model", tmp_path / "build")
+    assert len(score(tmp_path / "build", table)["score"]) == 155

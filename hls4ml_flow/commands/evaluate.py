@@ -54,7 +54,7 @@ def evaluate(
     options = Options.checked({"false_alarm_rate": false_alarm_rate, "seed": seed})
     design = open_build(expanded(folder))
     monitor = design.monitor
-    roles = design.roles.replace(features=monitor.front.features, ignore=())
+    roles = design.roles.settled(monitor.front.features)
     roles = roles.replace(label=roles.label if label is None else label)
     dataset = _labelled(data, roles)
     wear_values = None if wear is None else read_columns(data, [wear], roles)[wear]

@@ -44,7 +44,7 @@ def float_monitor(
         front, network = monitor.front, monitor.network
     else:
         front, network, roles, dataset = _imported(model, data, roles, waveforms, reading)
-    roles = roles.replace(features=front.features, ignore=())
+    roles = roles.settled(front.features)
     if monitor is None or threshold is not None:
         wanted = 0.01 if false_alarm_rate is None else false_alarm_rate
         monitor = calibrate(front, network, dataset, false_alarm_rate=wanted, threshold=threshold)
@@ -60,7 +60,7 @@ def _trained(
     folder: Path, data: Source | None, needs_label: bool
 ) -> tuple[Monitor, Roles, Dataset]:
     trained, dataset = load_model_folder(folder)
-    roles = trained.roles.replace(features=dataset.feature_names, ignore=())
+    roles = trained.roles.settled(dataset.feature_names)
     if data is not None:
         dataset = read_dataset(data, roles if needs_label else roles.replace(label=None))
         dataset = without_clipped(dataset)

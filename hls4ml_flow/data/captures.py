@@ -131,7 +131,7 @@ class Captures:
         roles = self.roles
         columns: dict[str, Sequence[str | float]] = {}
         for name in filter(table.has, (*roles.conditions, *self.extras)):
-            is_text = table.find(name).is_mostly_words()
+            is_text = table.find(name).holds_states()
             columns[name] = (table.words(name) if is_text else table.numbers(name)).tolist()
         if roles.unit is not None and table.has(roles.unit):
             columns[roles.unit] = table.words(roles.unit).tolist()

@@ -25,6 +25,7 @@ _TIMESTAMP = re.compile(
     rf"|(\w+, )?(\d{{1,2}}[- ]{_MONTH}[- ]|{_MONTH} \d{{1,2}},? )\d\d",
     re.IGNORECASE,
 )
+_GROUPED = re.compile(r"[-+]?\d{1,3}([.,' \xa0\u202f]\d{3})+([.,]\d+)?|[-+]?\d+,\d+")
 
 Texts = NDArray[np.object_]
 
@@ -45,6 +46,12 @@ class Column:
 
     def is_mostly_words(self) -> bool:
         return bool(self.is_word.sum() > np.count_nonzero(~np.isnan(self.numbers)))
+
+    def holds_states(self) -> bool:
+        """Whether it names states. A column of numbers such as 1,480.5 is wrong, but does not."""
+        if not self.is_mostly_words():
+            return False
+        return not all(map(_GROUPED.fullmatch, self.text()[self.is_word][:SAMPLE_ROWS]))
 
     def holds_timestamps(self) -> bool:
         if not self.is_mostly_words():

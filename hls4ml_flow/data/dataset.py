@@ -27,6 +27,10 @@ class Roles(Record):
     recording: tuple[str, ...] = ()
     """In waveforms, the columns at whose every change a recording ends, where they are present."""
 
+    def settled(self, features: tuple[str, ...]) -> "Roles":
+        """For reading further data. In waveforms, an ignored time column must stay ignored."""
+        return self.replace(features=features, ignore=self.ignore if self.spectrum else ())
+
 
 def roles_from(
     features: Sequence[str],

@@ -186,14 +186,17 @@ def are_faulty(labels: Column, place: Callable[[int], str]) -> Bools:
     """`place` says where a cell is, for a message."""
     faulty = np.nan_to_num(labels.numbers) != 0
     if labels.is_word.any():
-        words = [cell.casefold() for cell in labels.text()[labels.is_word]]
+        cells, position = distinct(labels.text()[labels.is_word].tolist())
+        words = [name_key(cell).rstrip(".") for cell in cells]
         unknown = sorted(set(words) - {*HEALTHY_WORDS, *FAULTY_WORDS})
         # Beside a word for healthy, the other words name kinds of fault.
         if unknown and set(words).isdisjoint(HEALTHY_WORDS):
-            row = int(np.flatnonzero(labels.is_word)[words.index(unknown[0])])
+            row = int(
+                np.flatnonzero(labels.is_word)[np.argmax(position == words.index(unknown[0]))]
+            )
             raise FlowError(
                 f"Cannot tell whether {unknown[0][:60]!r}, in {place(row)}, means healthy. Label "
                 "healthy rows 0 or 'healthy', and others 1."
             )
-        faulty[labels.is_word] = [word not in HEALTHY_WORDS for word in words]
+        faulty[labels.is_word] = ~np.isin(words, HEALTHY_WORDS)[position]
     return faulty

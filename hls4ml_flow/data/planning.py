@@ -58,6 +58,8 @@ class WaveformOptions:
         return any(value is not None and value is not False for value in values)
 
     def rows_in_an_input(self, roles: Roles) -> int | None:
+        if self.sequence is not None and self.sequence < 1:
+            raise FlowError(f"--sequence is {self.sequence}. Give at least 1 window.")
         return self.sequence if roles.spectrum else self.window
 
 

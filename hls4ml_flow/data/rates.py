@@ -20,6 +20,7 @@ class _Found(NamedTuple):
     rate: float
     error: float
     has_unit: bool = True
+    advice: str = ""
 
     def agrees(self, rate: float) -> bool:
         rates = self.rate * np.array(_UNITS[: 1 if self.has_unit else None])
@@ -44,6 +45,7 @@ def sample_rate(takes: Sequence[Take], spans: Sequence[Ints], wanted: float | No
             raise FlowError(
                 f"The sample rate of {other.origin} is {other.rate:.6g} Hz, and {source} "
                 f"{wanted:.6g} Hz. One monitor has one rate: resample that, or leave it out."
+                f"{other.advice}"
             )
     return wanted
 
@@ -65,4 +67,5 @@ def _rates(take: Take, spans: Ints) -> Iterator[_Found]:
                     (stop - start - 1) / duration / (take.clock.unit or 1),
                     _CLOCK_ERROR + tick / duration,
                     take.clock.unit is not None,
+                    " If that column is wrong, train with it in --ignore.",
                 )

@@ -90,6 +90,6 @@ def dataset_of(
 
 
 def _condition(tables: Sequence[Names], name: str, is_text: bool) -> NDArray[Any]:
-    if is_text or any(table.find(name).is_mostly_words() for table in tables):
+    if is_text or any(table.find(name).holds_states() for table in tables):
         return np.concatenate([table.words(name) for table in tables])
     return np.concatenate([table.numbers(name) for table in tables])

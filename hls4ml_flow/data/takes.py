@@ -114,7 +114,7 @@ class _Copy:
     ) -> None:
         texts = [roles.unit, roles.label, *break_columns(chunk, roles)]
         for name in (name for name in roles.conditions if name not in self.listed):
-            is_text = name in named_states or chunk.find(name).is_mostly_words()
+            is_text = name in named_states or chunk.find(name).holds_states()
             (texts if is_text else self.tracked).append(name)
         self.states = {name: [] for name in texts if name is not None and name not in self.listed}
         self.tracked += [n for n in extras if n not in (*self.listed, *self.tracked)]
