@@ -69,6 +69,8 @@ def _show(command: str, result: Any, options: dict[str, Any]) -> int:
         from hls4ml_flow.commands.evaluate import print_evaluation
 
         print_evaluation(result)
+    elif command == "explore":
+        result.show()
     elif command == "score":
         print(
             f"Wrote {options['out']}: {result.total():,} rows, of which {result['healthy']:,} are "

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 
+from hls4ml_flow.boards.floorplan import block_sites
 from hls4ml_flow.boards.needs import needs_of
 from hls4ml_flow.boards.project import Project
 from hls4ml_flow.boards.uart_top import TOP, pin_constraints, write_uart_top
@@ -26,10 +27,15 @@ def write(folder: Path, project: Project) -> None:
     sources = [
         f"src/{n}" for n in write_uart_top(folder / "src", project) if not n.endswith(".mem")
     ]
-    steps = [f"read_verilog -defer -sv {' '.join(sources)}", *_synthesis(project)]
+    reading = f"read_verilog -defer -sv -DHF_{project.board.family.upper()}"
+    steps = [f"{reading} {' '.join(sources)}", *_synthesis(project)]
+    steps += [
+        f'setattr -set BEL "{site}" c:{name} t:MULT18X18D %i'
+        for name, site in _floorplan(project).items()
+    ]
     steps += ["write_json netlist.json", f"write_verilog -noattr {NETLIST}"]
     (folder / _SYNTHESISE[-1]).write_text("\n".join(steps) + "\n")
-    (folder / _constraints(project)).write_text(pin_constraints(project.board))
+    (folder / _constraints(project)).write_text(pin_constraints(project))
     if project.board.family == "ice40":
         (folder / _COMPARISONS).write_text(render(f"{_COMPARISONS}.j2"))
     commands = map(shlex.join, (_SYNTHESISE, _route(project), _pack(project)))
@@ -61,8 +67,11 @@ def implement(project: Project) -> Routed:
             "--multipliers or choose a larger board."
         ) from error
     report = json.loads((folder / _REPORT).read_text())
+    bit_clocks = [report["fmax"].pop(name) for name in list(report["fmax"]) if "i2s_sck" in name]
     fmax = min(clock["achieved"] for clock in report["fmax"].values())
-    if met := fmax >= project.clock_mhz:
+    if met := fmax >= project.clock_mhz and all(
+        clock["achieved"] >= clock["constraint"] for clock in bit_clocks
+    ):
         with progress("Packing the bitstream"):
             run_yowasp(*_pack(project), cwd=folder)
     cells = {k: (n["used"], n["available"]) for k, n in report["utilization"].items() if n["used"]}
@@ -93,11 +102,20 @@ def _synthesis(project: Project) -> list[str]:
     if any(map(board.takes_large_ram, needs.memories)):
         # It would rather use many small RAM blocks than a large one that is mostly empty.
         extra["map_ram"] += ['setattr -set ram_style "huge" a:single_port']
+    if board.family == "ecp5" and project.design.record.hardware.engine.deep:
+        # A RAM block takes 6 ns to answer, which leaves no time for logic behind it.
+        extra["map_ram"] += ['setattr -set ram_style "distributed" r:SIZE<=64 c:*weight_memory* %d']
     return [
         step
         for start, end in pairwise(["", *filter(extra.get, extra), ""])
         for step in (f"{SCRIPTS[board.family]} -top {TOP} -run {start}:{end}", *extra.get(end, ()))
     ]
+
+
+def _floorplan(project: Project) -> dict[str, str]:
+    record = project.design.record
+    deep = record.hardware.engine.deep
+    return block_sites(project.board.part, record.layout.engine) if deep else {}
 
 
 def _constraints(project: Project) -> str:
@@ -112,6 +130,7 @@ def _route(project: Project) -> list[str]:
     else:
         command += ["--lpf", _constraints(project), "--textcfg", "routed.txt"]
         command += ["--speed", str(board.speed)] if board.speed else []
+        command += ["--placer", "static"] if _floorplan(project) else []
     command += ["--json", "netlist.json", "--freq", f"{project.clock_mhz:g}", "--seed", "1"]
     return [*command, "--report", _REPORT, "--quiet", "--log", "nextpnr.log"]
 

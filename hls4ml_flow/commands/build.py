@@ -13,8 +13,10 @@ from hls4ml_flow.boards.catalogue import find_board, kept_file
 from hls4ml_flow.boards.deployed import check_same_inputs, check_same_spectrum, open_deployed
 from hls4ml_flow.boards.drivers import write_drivers
 from hls4ml_flow.boards.ip import write_ip
+from hls4ml_flow.boards.needs import area_of
 from hls4ml_flow.boards.sample_sizing import keeping_up, sample_hardware, units_for
 from hls4ml_flow.boards.sizing import Sizer
+from hls4ml_flow.boards.unrolled import check_model, check_options, size_pipeline
 from hls4ml_flow.commands.float_monitor import float_monitor
 from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset, roles_from
@@ -30,6 +32,8 @@ from hls4ml_flow.monitor.readings import MAX_DEBOUNCE, Debounce
 from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS
 from hls4ml_flow.quantize.spectrum_search import quantize_with_spectrum
 from hls4ml_flow.report.publish import describe_build
+from hls4ml_flow.unrolled.monitor import write_pipeline
+from hls4ml_flow.unrolled.search import quantize_unrolled
 from hls4ml_flow.verification import design
 from hls4ml_flow.verilog.budget import allowed_cycles
 from hls4ml_flow.verilog.interface import write_interface
@@ -39,7 +43,7 @@ from hls4ml_flow.verilog.schedule import MAX_MULTIPLIERS
 
 MAX_MACHINES = 4096
 _DEFAULT_MACHINES = 16
-_DEFAULT_CLOCK_MHZ = 100.0
+DEFAULT_CLOCK_MHZ = 100.0
 _DEFAULT_WATCHDOG_SECONDS = 10
 _NAME_SUFFIX = "_monitor"
 """Keeps the top's name clear of every Verilog and C++ keyword."""
@@ -81,6 +85,7 @@ def build(
     multipliers: int | None = None,
     latency: str | int | None = None,
     rate: float | None = None,
+    unrolled: bool = False,
     board: str | Path | None = None,
     clock: float | None = None,
     like: str | Path | None = None,
@@ -116,6 +121,9 @@ def build(
             raise FlowError(f"--{option} is {value!r}. Give {what} from {low:g} to {high:g}.")
     target, clock_given = None if board is None else find_board(board), clock is not None
     own_board = Path(str(board)).read_bytes() if str(board).endswith(".toml") else None
+    if unrolled:
+        sizes = {"multipliers": multipliers, "latency": latency, "rate": rate}
+        check_options(sizes | {"like": like, "spare-bits": spare_bits})
     deployed = None
     if like is not None:
         chosen = multipliers, latency, rate, board, clock, watchdog, machines
@@ -129,7 +137,7 @@ def build(
         clock, clock_given = deployed.clock_mhz, deployed.clock_given
         if (kept := kept_file(Path(like), str(deployed.board))).is_file():
             own_board = kept.read_bytes()
-    clock = clock or (target.clock_mhz if target else _DEFAULT_CLOCK_MHZ)
+    clock = clock or (target.clock_mhz if target else DEFAULT_CLOCK_MHZ)
     watchdog_cycles = deployed.watchdog_cycles if deployed else _watchdog_cycles(watchdog, clock)
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name) or len(name) > 40:
         raise FlowError(f"--name is {name!r}. Use up to 40 letters, digits and single underscores.")
@@ -157,45 +165,62 @@ def build(
     elif roles.spectrum and watchdog is None:
         seconds = 2 * roles.spectrum.window / roles.spectrum.sample_rate
         watchdog_cycles = _watchdog_cycles(None, clock, max(seconds, _DEFAULT_WATCHDOG_SECONDS))
-    slots = deployed.hardware.machine_slots if deployed else _slots(monitor, dataset, machines)
+    slots = (
+        deployed.hardware.machine_slots if deployed else machine_slots(monitor, dataset, machines)
+    )
 
-    fixed, precision, searched_rows = quantize_with_spectrum(
-        monitor,
-        dataset,
-        tolerance=tolerance,
-        max_bits=max_bits,
-        seed=seed,
-        spare_bits=spare_bits,
-        like=(deployed.fixed, deployed.precision) if deployed else None,
-    )
     top = deployed.name if deployed else name + _NAME_SUFFIX
-    with progress("Scheduling the engine"):
-        lowered, _ = lower(model_graph(fixed.network, "Verilog", top))
-        units = units_for(fixed.front.spectrum, clock, target, deployed and deployed.layout)
-        sizer = Sizer(lowered, fixed, monitor.front.features, slots, spare_bits, units)
-        if deployed:
-            assembly, latency_cycles = sizer.like(deployed.layout)
-        else:
-            assembly, latency_cycles = keeping_up(sizer, target, multipliers, cycles, clock)
-        samples = sample_hardware(sizer, latency_cycles, clock)
-    program, layout, shape = assembly.program, assembly.layout, assembly.program.shape
-    hardware = design.Hardware(
-        macs=monitor.network.macs(),
-        multipliers=shape.multipliers,
-        other_multipliers=other_multipliers(layout),
-        weight_bits=program.weight_bits,
-        input_beat_bits=32 * int(layout.samples.get("WORDS", shape.ways)),
-        engine=shape,
-        serial_front=bool(layout.front["SERIAL"]),
-        machine_slots=slots,
-        estimated_latency_cycles=latency_cycles,
-        samples=samples,
-    )
+    if unrolled:
+        check_model(monitor, roles)
+        fixed, precision, searched_rows = quantize_unrolled(
+            monitor, dataset, tolerance=tolerance, max_bits=max_bits, seed=seed
+        )
+        pipeline, hardware = size_pipeline(monitor, fixed, clock, target)
+        layout, shape, samples = pipeline.layout, hardware.engine, None
+    else:
+        fixed, precision, searched_rows = quantize_with_spectrum(
+            monitor,
+            dataset,
+            tolerance=tolerance,
+            max_bits=max_bits,
+            seed=seed,
+            spare_bits=spare_bits,
+            like=(deployed.fixed, deployed.precision) if deployed else None,
+        )
+        with progress("Scheduling the engine"):
+            lowered, _ = lower(model_graph(fixed.network, "Verilog", top))
+            units = units_for(fixed.front.spectrum, clock, target, deployed and deployed.layout)
+            sizer = Sizer(lowered, fixed, monitor.front.features, slots, spare_bits, units)
+            if deployed:
+                assembly, latency_cycles = sizer.like(deployed.layout)
+            else:
+                assembly, latency_cycles = keeping_up(sizer, target, multipliers, cycles, clock)
+            samples = sample_hardware(sizer, latency_cycles, clock)
+        program, layout, shape = assembly.program, assembly.layout, assembly.program.shape
+        hardware = design.Hardware(
+            macs=monitor.network.macs(),
+            multipliers=shape.multipliers,
+            other_multipliers=other_multipliers(layout),
+            weight_bits=program.weight_bits,
+            input_beat_bits=32 * int(layout.samples.get("WORDS", shape.ways)),
+            engine=shape,
+            serial_front=bool(layout.front["SERIAL"]),
+            machine_slots=slots,
+            estimated_latency_cycles=latency_cycles,
+            samples=samples,
+        )
+    deployed_area = deployed.hardware.estimated_area if deployed else None
+    area = deployed_area or area_of(layout, target)
+    hardware = hardware.replace(estimated_area=area)
     design_id = zlib.crc32(
         f"{fixed.model_dump_json()} {layout.hardware_id} {watchdog_cycles}".encode()
     )
     with progress("Writing the build"), folders.replacing(Path(out), design.KIND) as staging:
-        image = write_monitor(staging / "rtl", top, fixed, assembly, watchdog_cycles, design_id)
+        rtl, image = staging / "rtl", None
+        if unrolled:
+            write_pipeline(rtl, top, fixed, pipeline, watchdog_cycles, design_id)
+        else:
+            image = write_monitor(rtl, top, fixed, assembly, watchdog_cycles, design_id)
         interface = staging / "rtl" / "interface.json"
         write_interface(
             interface,
@@ -235,11 +260,14 @@ def build(
         save_dataset(dataset, staging / design.DATA_FILE)
         inputs = {"model": model, "decoder": decoder, "scaler": scaler, "data": data}
         describe_build(design.Design(staging, record), Path(out), inputs)
-    say(
-        f"Values take {precision.value_bits} bits and weights {precision.weight_bits}. "
-        f"{hardware.macs:,} multiplications on {hardware.multipliers} multipliers take "
-        f"{hardware.estimated_latency_cycles:,} cycles (estimated)."
-    )
+    if unrolled:
+        say(f"{hardware.macs:,} multiplications take a row in every cycle, as shifts and adders.")
+    else:
+        say(
+            f"Values take {precision.value_bits} bits and weights {precision.weight_bits}. "
+            f"{hardware.macs:,} multiplications run on {hardware.multipliers} multipliers."
+        )
+    say(f"Estimated: {hardware.estimated_latency_cycles:,} cycles, and on {area.board} {area}.")
     if samples:
         say(
             f"The spectrum has {samples.bits} bits, and takes {samples.rate_at(clock):,.0f} "
@@ -270,7 +298,7 @@ def _debounce(text: str) -> Debounce:
     return Debounce(needed=int(match[1]), window=int(match[2]))
 
 
-def _slots(monitor: Monitor, dataset: Dataset, machines: int | None) -> int:
+def machine_slots(monitor: Monitor, dataset: Dataset, machines: int | None) -> int:
     in_data = int(dataset.machine_numbers().max()) + 1
     if monitor.front.has_state:
         return machines or min(in_data, _DEFAULT_MACHINES)

@@ -29,8 +29,16 @@ def machine_words(words: Words, known: Bools, slots: int) -> Ints:
     return machine_word
 
 
-def row_frames(words: Words, known: Bools, ways: int, slots: int) -> NDArray[np.int32]:
+def first_feature(header_words: int, ways: int, one_beat: bool) -> int:
+    return header_words if one_beat else header_words + -header_words % ways
+
+
+def row_frames(
+    words: Words, known: Bools, ways: int, slots: int, one_beat: bool = False
+) -> NDArray[np.int32]:
     header = words.conditions
+    if one_beat:
+        return frames(header[:, :0], np.hstack([header, words.features]), words.invalid, ways)
     if slots:
         header = np.column_stack([machine_words(words, known, slots), header])
     return frames(header, words.features, words.invalid, ways)
