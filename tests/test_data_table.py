@@ -1,5 +1,6 @@
 import gzip
 import os
+import threading
 import zipfile
 from pathlib import Path
 
@@ -295,3 +296,9 @@ def test_cmapss_as_published():
     dataset = read_dataset(path, Roles(unit="c1", ignore=("c2",), conditions=("c3", "c4", "c5")))
     np.testing.assert_array_equal(dataset.features, np.loadtxt(path)[:, 5:])
     assert len(set(dataset.units)) == 260
+
+
+def test_a_table_from_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=(CLEAN,), daemon=True).start()
+    assert_clean(read_dataset(pipe, Roles()))

@@ -89,8 +89,6 @@ def check_exists(path: Path) -> None:
         raise FlowError(f"{path} is a folder. Give the data files in it.")
     if not path.exists():
         raise FlowError(f"{path} does not exist. Check the data file's name.")
-    if not path.is_file():
-        raise FlowError(f"{path} is not a regular file. Save its content as one.")
 
 
 @contextmanager

@@ -43,7 +43,9 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def read_text(path: Path, scratch: Scratch, most_cells: int | None) -> Iterator[Table]:
-    chunks = _lines(path, most_cells and most_cells * _CHARACTERS_IN_A_CELL)
+    chunks = _lines(
+        _rereadable(path, scratch), path, most_cells and most_cells * _CHARACTERS_IN_A_CELL
+    )
     lines = next(chunks, [])
     separator = _separator(lines[:SAMPLE_ROWS])
     sample = [_cells(line, separator) for line in _tidied(lines[:SAMPLE_ROWS], separator)]
@@ -86,10 +88,22 @@ def _tidied(lines: list[str], separator: str) -> list[str]:
     return [" ".join(line.split()) for line in lines] if separator == _SPACES else lines
 
 
-def _lines(path: Path, most: int | None) -> Iterator[list[str]]:
+def _rereadable(path: Path, scratch: Scratch) -> Path:
+    """The file itself, or what a pipe gives."""
+    if path.is_file():
+        return path
+    with path.open("rb") as pipe, (copy := scratch.new_file()).open("wb") as file:
+        while block := pipe.read(_BLOCK_BYTES):
+            file.write(block)
+            if file.tell() > MAX_BYTES:
+                raise FlowError(f"{path} gives over 1 GiB of text. Save it as a file.")
+    return copy
+
+
+def _lines(content: Path, path: Path, most: int | None) -> Iterator[list[str]]:
     """All lines at once, or about `most` characters of them. Blank lines at the end are none."""
-    encoding, rest = _encoding(path, is_whole=most is None), ""
-    with io.TextIOWrapper(_open(path), encoding, newline="") as file:
+    encoding, rest = _encoding(content, path, is_whole=most is None), ""
+    with io.TextIOWrapper(_open(content), encoding, newline="") as file:
         while True:
             more = file.read(most or -1)
             text, is_last = rest + more, most is None or len(more) < most
@@ -134,10 +148,10 @@ def _open(path: Path) -> Any:
     return gzip.open(path) if is_gzip else path.open("rb")
 
 
-def _encoding(path: Path, is_whole: bool) -> str:
+def _encoding(content: Path, path: Path, is_whole: bool) -> str:
     """UTF-8 if it can be, as a guess can be wrong even about valid UTF-8."""
     decoder, size, guess = codecs.getincrementaldecoder("utf-8")(), 0, None
-    with _open(path) as file:
+    with _open(content) as file:
         while block := file.read(_BLOCK_BYTES):
             size += len(block)
             if is_whole and size > MAX_BYTES:
