@@ -74,6 +74,8 @@ module hf_front #(
   localparam int HEADER_WORDS = MACHINE_WORDS + COLUMNS;
   localparam int SHARE_BITS = $clog2(LIMIT + 1) + 1;
   localparam int ADDRESS_BITS = REGIMES * GROUPS > 1 ? $clog2(REGIMES * GROUPS) : 1;
+  localparam int EDGES = SERIAL ? 2 * COLUMNS * REGIMES : 0;
+  localparam int LIMITS = BASELINE_ROWS > 0 ? GROUPS : 0;
 
   logic [32*(HEADER_WORDS > 0 ? HEADER_WORDS : 1)-1:0] header;
   logic [32*(SLOPES > 0 ? SLOPES : 1)-1:0] conditions;
@@ -83,6 +85,11 @@ module hf_front #(
   logic ready, searching, found, words_valid, bad_frame, shares_valid, at_limit;
   logic [WAYS*VALUE_BITS-1:0] row_values;
   logic row_valid, row_saturated, learning, new_baseline, commanding, restart;
+  logic [(EDGES > 1 ? $clog2(EDGES) : 1)-1:0] edge_address;
+  logic [(LIMITS > 1 ? $clog2(LIMITS) : 1)-1:0] limit_address;
+  logic [WAYS*STATE_BITS-1:0] limits;
+  logic [23:0] bound;
+  logic reads_limits;
 
   hf_framer #(
       .WAYS(WAYS),
@@ -97,8 +104,18 @@ module hf_front #(
       .*
   );
 
+  hf_bounds #(EDGES, BOX_FILE, LIMITS, WAYS * STATE_BITS, LIMIT_FILE) bounds (.*);
+
+  always_ff @(posedge clk) reads_limits <= !idle && (reads_limits || found);
+
+  wire unused_bounds = ^{bound, limits};
+
+  if (EDGES == 0) begin : g_no_edges
+    assign edge_address = '0;
+  end
+
   if (COLUMNS > 0 && SERIAL) begin : g_serial_regimes
-    hf_serial_regimes #(COLUMNS, REGIMES, BOX_FILE) regimes (
+    hf_serial_regimes #(COLUMNS, REGIMES) regimes (
         .conditions(header[32*MACHINE_WORDS+:32*COLUMNS]),
         .*
     );
@@ -199,8 +216,7 @@ module hf_front #(
         .BASELINE_ROWS(BASELINE_ROWS),
         .SMOOTHING_SHIFT(SMOOTHING_SHIFT),
         .OUT_SHIFT(STATE_SHIFT),
-        .SERIAL(SERIAL),
-        .LIMIT_FILE(LIMIT_FILE)
+        .SERIAL(SERIAL)
     ) machines (
         .row_slot(slot),
         .row_learns(restart),
@@ -214,7 +230,7 @@ module hf_front #(
     );
   end else begin : g_no_baselines
     assign {row_valid, row_values} = {shares_valid, shares};
-    assign {row_saturated, learning, odd_baseline, commanding, read_value, read_ready} = '0;
+    assign {row_saturated, learning, odd_baseline, commanding, read_value, read_ready, limit_address} = '0;
     always_ff @(posedge clk) new_baseline <= rst || (new_baseline && !commit);
     wire unused_commands = ^{
       command_written, command, command_slot, command_feature, command_smoothed, command_value

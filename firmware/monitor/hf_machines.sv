@@ -16,11 +16,10 @@ module hf_machines #(
     parameter int SMOOTHING_SHIFT = 4,
     parameter int OUT_SHIFT = 4,
     parameter bit SERIAL = 0,  // shares come as slowly as hf_serial_states needs
-    parameter LIMIT_FILE = "",
+    localparam int GROUP_BITS = GROUPS > 1 ? $clog2(GROUPS) : 1,
     localparam int SLOT_BITS = SLOTS > 1 ? $clog2(SLOTS) : 1
 ) (
     input  logic                             clk,
-    input  logic [hf_load_pkg::BUS_BITS-1:0] load,
     input  logic                             rst,
     input  logic                             idle,
     input  logic [            SLOT_BITS-1:0] row_slot,
@@ -30,6 +29,8 @@ module hf_machines #(
     input  logic                             release_row,
     input  logic                             shares_valid,
     input  logic [      WAYS*SHARE_BITS-1:0] shares,
+    output logic [           GROUP_BITS-1:0] limit_address,
+    input  logic [      WAYS*STATE_BITS-1:0] limits,  // a cycle after their address
     output logic                             valid,
     output logic [        WAYS*OUT_BITS-1:0] values,
     output logic                             saturated,
@@ -48,7 +49,6 @@ module hf_machines #(
 );
   localparam logic [2:0] LEARN = 1, WRITE = 3, RESUME = 4, FORGET = 5;
   localparam int COUNT_BITS = $clog2(BASELINE_ROWS + 1);
-  localparam int GROUP_BITS = GROUPS > 1 ? $clog2(GROUPS) : 1;
   localparam int ADDRESS_BITS = $clog2(2 * SLOTS * GROUPS);
   localparam logic [COUNT_BITS-1:0] LEARNT = COUNT_BITS'(BASELINE_ROWS);
 
@@ -65,7 +65,6 @@ module hf_machines #(
   logic sweeping_q, pending_q;
   logic [GROUP_BITS-1:0] group_q;
   logic [ADDRESS_BITS-1:0] base_q;
-  logic [WAYS*STATE_BITS-1:0] limits;
   logic signed [STATE_BITS-1:0] selected_value;
   logic [WAYS-1:0] is_feature, at_rail;
   logic advances, odd;
@@ -80,6 +79,7 @@ module hf_machines #(
   wire edits = executing && command == WRITE;
   wire [STATE_BITS-1:0] edited = command_value[STATE_BITS-1:0];
 
+  assign limit_address = group_q;
   assign busy = sweeping_q || pending_q;
   assign calibrating = !now_q.active || now_q.rows != LEARNT;
   assign fresh = now_q.fresh;
@@ -145,19 +145,6 @@ module hf_machines #(
         .*
     );
   end
-
-  hf_rom #(
-      .SECTION(hf_load_pkg::LIMIT),
-      .WIDTH(WAYS * STATE_BITS),
-      .DEPTH(GROUPS),
-      .FILE(LIMIT_FILE)
-  ) baseline_limits (
-      .clk,
-      .load,
-      .read(1'b1),
-      .address(group_q),
-      .data(limits)
-  );
 
   for (genvar way = 0; way < WAYS; way++) begin : g_way
     assign is_feature[way] = int'(group_q) * WAYS + way < FEATURES;

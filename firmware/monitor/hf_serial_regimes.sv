@@ -4,11 +4,12 @@
 module hf_serial_regimes #(
     parameter int COLUMNS = 1,
     parameter int REGIMES = 1,
-    parameter FILE = "",
-    localparam int REGIME_BITS = REGIMES > 1 ? $clog2(REGIMES) : 1
+    localparam int REGIME_BITS = REGIMES > 1 ? $clog2(REGIMES) : 1,
+    localparam int ADDRESS_BITS = $clog2(2 * COLUMNS * REGIMES)
 ) (
     input  logic                             clk,
-    input  logic [hf_load_pkg::BUS_BITS-1:0] load,
+    output logic [         ADDRESS_BITS-1:0] edge_address,
+    input  logic signed [              23:0] bound,  // a cycle after its address
     input  logic                             searching,
     input  logic [           32*COLUMNS-1:0] conditions,
     output logic                             found,
@@ -17,37 +18,22 @@ module hf_serial_regimes #(
 );
   localparam int EDGES = 2 * COLUMNS;
   localparam int EDGE_BITS = $clog2(EDGES);
-  localparam int ADDRESS_BITS = $clog2(EDGES * REGIMES);
 
-  logic signed [23:0] bound;
   logic [ADDRESS_BITS-1:0] reading_q;
   logic [EDGE_BITS-1:0] edge_q;
   logic [REGIME_BITS-1:0] trying_q;
   logic hit_q, tried_q;
 
-  wire [ADDRESS_BITS-1:0] address = searching ? reading_q + 1'b1 : '0;
   wire [31:0] word = conditions[32*(32'(edge_q)>>1)+:32];
   wire signed [23:0] value = word[23:0];
   wire is_inside = word[31:24] == {8{value[23]}} && (value < bound) == edge_q[0];
   wire is_last_edge = edge_q == EDGE_BITS'(EDGES - 1);
 
-  hf_rom #(
-      .SECTION(hf_load_pkg::BOX),
-      .WIDTH(24),
-      .DEPTH(EDGES * REGIMES),
-      .FILE(FILE)
-  ) boxes (
-      .clk,
-      .load,
-      .read(1'b1),
-      .address,
-      .data(bound)
-  );
-
+  assign edge_address = searching ? reading_q + 1'b1 : '0;
   assign found = searching && tried_q && (hit_q || trying_q == REGIME_BITS'(REGIMES - 1));
 
   always_ff @(posedge clk) begin
-    reading_q <= address;
+    reading_q <= edge_address;
     edge_q <= !searching || is_last_edge ? '0 : edge_q + 1'b1;
     tried_q <= searching && is_last_edge;
     hit_q <= is_inside && (hit_q || edge_q == 0);
