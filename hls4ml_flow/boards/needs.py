@@ -27,7 +27,11 @@ def needs_of(layout: Layout, board: Board) -> Needs:
     if "SEGMENTS" in engine:
         multipliers.append(Multipliers(ways, engine["SLOPE_BITS"], engine["OFFSET_BITS"] + 1))
 
-    memories = [Memory(*shape) for shape in layout.memories.values()]
+    loaded = {name: Memory(*shape) for name, shape in layout.memories.items()}
+    if front["SERIAL"] and {"BOX", "LIMIT"} <= loaded.keys():  # They share one memory.
+        box, limit = loaded.pop("BOX"), loaded["LIMIT"]
+        loaded["LIMIT"] = Memory(max(box.width, limit.width), box.depth + limit.depth)
+    memories = list(loaded.values())
     memories += [Memory(ways * bits, engine["WORDS"])] * banks
     memories += [Memory(ways * bits, engine["WORDS"] * banks)] * engine["HAS_OPERANDS"]
     if front["WINDOW"] > 1:
