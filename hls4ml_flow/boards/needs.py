@@ -1,37 +1,72 @@
 """What a monitor is estimated to take of a board, from its layout alone."""
 
-from hls4ml_flow.boards.catalogue import Board, Memory, Multipliers, Needs, boards
+from hls4ml_flow.boards.catalogue import Board, Memory, Multipliers, Needs, boards, find_board
+from hls4ml_flow.boards.luts import engine_quantities, luts_of, pipeline_quantities
 from hls4ml_flow.boards.sample_needs import with_sample_needs
 from hls4ml_flow.monitor.regimes import CONDITION_BITS
-from hls4ml_flow.verilog.images import Parameters
+from hls4ml_flow.verification.design import Area
 from hls4ml_flow.verilog.layout import Layout
 
+USUAL_BOARD = "pynq-z2"
+"""Estimates are for this one unless another is named."""
 FRAME_BYTES = 512
 """The UART bridge's buffer is at least this large."""
 
 
 def needs_of(layout: Layout, board: Board) -> Needs:
-    front, engine = _numbers(layout.front), _numbers(layout.engine)
+    needs = Needs(products(layout)) if layout.is_unrolled else _engine_needs(layout)
+    bridge = [Memory(8, frame_bytes(layout))] if board.pins else []
+    return needs._replace(
+        memories=[*needs.memories, *bridge], luts=luts_of(quantities(layout, board), board.family)
+    )
+
+
+def quantities(layout: Layout, board: Board) -> dict[str, float]:
+    """What the LUTs are estimated from."""
+    if layout.is_unrolled:
+        return pipeline_quantities(layout)
+    return engine_quantities(layout) | {"spectrum": _engine_needs(layout).luts}
+
+
+def area_of(layout: Layout, board: Board | None) -> Area:
+    board = board or find_board(USUAL_BOARD)
+    needs = needs_of(layout, board)
+    return Area(
+        board=board.name,
+        luts=board.luts_for(needs),
+        dsps=board.dsps_for(needs),
+        ram_blocks=board.ram_blocks_for(needs),
+    )
+
+
+def _engine_needs(layout: Layout) -> Needs:
+    front, engine = layout.numbers("front"), layout.numbers("engine")
     ways, bits, slots = engine["WAYS"], engine["VALUE_BITS"], front["SLOTS"]
     array, banks = engine["LANES"] * engine["TERMS"], engine["TERMS"] // ways
+    deep = "DEEP" in engine
     multipliers = [
-        Multipliers(array, bits, engine["WEIGHT_BITS"]),
-        Multipliers(ways * (1 + engine["HAS_MULTIPLIER"]), bits, bits),
+        Multipliers(array, engine.get("FACTOR_BITS", bits), engine["WEIGHT_BITS"]),
+        Multipliers(ways * engine["HAS_MULTIPLIER"], bits, bits),
+        Multipliers(ways, bits, min(bits, 18) if deep else bits),  # See hf_square.
     ]
     if front["SERIAL"]:
         operand = max(front["DIFFERENCE_BITS"], CONDITION_BITS * bool(front["SLOPES"]))
         multipliers.append(Multipliers(1, operand, front["GAIN_BITS"]))
     else:
-        multipliers.append(Multipliers(ways, front["DIFFERENCE_BITS"], front["GAIN_BITS"]))
+        if not deep or front["GAIN_BITS"] > 4:  # See hf_dsp.
+            multipliers.append(Multipliers(ways, front["DIFFERENCE_BITS"], front["GAIN_BITS"]))
         multipliers.append(Multipliers(ways * front["SLOPES"], CONDITION_BITS, front["SLOPE_BITS"]))
     if "SEGMENTS" in engine:
         multipliers.append(Multipliers(ways, engine["SLOPE_BITS"], engine["OFFSET_BITS"] + 1))
 
-    loaded = {name: Memory(*shape) for name, shape in layout.memories.items()}
-    if front["SERIAL"] and {"BOX", "LIMIT"} <= loaded.keys():  # They share one memory.
-        box, limit = loaded.pop("BOX"), loaded["LIMIT"]
-        loaded["LIMIT"] = Memory(max(box.width, limit.width), box.depth + limit.depth)
-    memories = list(loaded.values())
+    shapes = dict(layout.memories)
+    if low := array * engine.get("LOW_BITS", 0):
+        shapes["TILE"] = shapes["TILE"][0] - low, engine["TILES"]
+        shapes["LOW"] = low, engine["FINE_TILES"] + 1
+    if front["SERIAL"] and {"BOX", "LIMIT"} <= shapes.keys():  # They share one memory.
+        (edge_bits, edges), (limit_bits, limits) = shapes.pop("BOX"), shapes["LIMIT"]
+        shapes["LIMIT"] = max(edge_bits, limit_bits), edges + limits
+    memories = [Memory(*shape) for shape in shapes.values()]
     memories += [Memory(ways * bits, engine["WORDS"])] * banks
     memories += [Memory(ways * bits, engine["WORDS"] * banks)] * engine["HAS_OPERANDS"]
     if front["WINDOW"] > 1:
@@ -44,16 +79,12 @@ def needs_of(layout: Layout, board: Board) -> Needs:
         width, depth = ways * front["STATE_BITS"], 2 * slots * front["GROUPS"]
         states = Memory(width, 2 * depth, True) if front["SERIAL"] else Memory(2 * width, depth)
         memories += [states, Memory(front["BASELINE_ROWS"].bit_length() + 3, slots)]
-    if board.pins:
-        memories.append(Memory(8, frame_bytes(layout)))
-    needs = Needs(multipliers, memories=memories, luts=_luts(front, engine))
-    return with_sample_needs(needs, layout)
+    return with_sample_needs(Needs(multipliers, memories=memories), layout)
 
 
 def frame_bytes(layout: Layout) -> int:
     """A buffer that holds a row with its padding and framing."""
-    front = _numbers(layout.front)
-    words = front["COLUMNS"] + front["FEATURES"] + 2 * front["WAYS"] + 2
+    words = len(layout.inputs) + 2 * int(layout.front["WAYS"]) + 2
     return max(FRAME_BYTES, 2 ** (4 * words).bit_length())
 
 
@@ -61,17 +92,10 @@ def boards_that_fit(layout: Layout) -> list[str]:
     return [board.name for board in boards() if board.fits(needs_of(layout, board))]
 
 
-def _luts(front: dict[str, int], engine: dict[str, int]) -> int:
-    """Four-input LUTs with their flip-flops. Fitted to a few designs, so only a guide."""
-    bits, sum_bits = engine["VALUE_BITS"], engine["SUM_BITS"]
-    way = 14 * sum_bits + 35 * bits + (10 if front["SERIAL"] else 22) * front.get("STATE_BITS", 0)
-    way += 25 * bits * (("SEGMENTS" in engine) + engine["HAS_MULTIPLIER"])
-    way += 5 * bits * (front["WINDOW"] > 1)
-    way += 0 if front["SERIAL"] else 150 * front["SLOPES"]
-    array = engine["LANES"] * (2 * sum_bits + engine["TERMS"] * (bits + engine["WEIGHT_BITS"]))
-    fixed = 2080 if front["SERIAL"] else 2750
-    return fixed + 90 * front["COLUMNS"] + engine["WAYS"] * way + array
-
-
-def _numbers(parameters: Parameters) -> dict[str, int]:
-    return {name: value for name, value in parameters.items() if isinstance(value, int)}
+def products(layout: Layout) -> list[Multipliers]:
+    """Those of an unrolled design."""
+    return [
+        Multipliers(int(number), *map(int, name.split("_")[1:]))
+        for name, number in layout.engine.items()
+        if name.startswith("PRODUCTS_")
+    ]
