@@ -25,8 +25,9 @@ def with_sample_needs(needs: Needs, layout: Layout) -> Needs:
     unit = 24 * bits + 30 * given["STAGES"] + 30 * given["COLUMNS"] + 130 * given["FOLDED"]
     unit += 230 * given["HAS_STATISTICS"] + 70 * ("CARRIER_LAST" in given)
     unit += 60 * ("SPEED_WORD" in given)
+    i2s = 10 + 48 * channels  # Whatever `--samples` will be, so that a build fits with either.
     return needs._replace(
         multipliers=[*needs.multipliers, multipliers],
         memories=[*needs.memories, *memories * units],
-        luts=needs.luts + units * unit + 40 * (channels + given["COLUMNS"]) + 80,
+        luts=needs.luts + units * unit + 40 * (channels + given["COLUMNS"]) + 80 + i2s,
     )

@@ -40,8 +40,10 @@ def keeping_up(
     if not (sizer.spectrum and sizer.units):
         return sized
     needed = monitor_cycles(sizer.spectrum, sizer.units, clock_mhz)
+    # A folded spectrum takes far longer than any engine, and leaves few cells for a larger one.
+    is_settled = sized.cycles <= needed and (cycles is not None or not sizer.units.folded)
     try:
-        return sized if sized.cycles <= needed else within(needed)
+        return sized if is_settled else within(needed)
     except FlowError as error:
         raise FlowError(f"Windows come too quickly; a longer --hop would help. {error}") from None
 
