@@ -4,12 +4,14 @@ import json
 import re
 import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
-from hls4ml_flow.firmware.drivers.hf_monitor import Monitor
+from hls4ml_flow.firmware.drivers.hf_waveforms import WaveformMonitor
+from hls4ml_flow.models import machine
 from hls4ml_flow.models.dense import random_layers, save_onnx
-from simulated import assert_reference, score_all, uart_board
+from simulated import assert_heard, hear_a_recording, i2s_frames, i2s_options, uart_board
 from test_build import contents
 
 from hls4ml_flow import FlowError, build, project
@@ -17,41 +19,78 @@ from hls4ml_flow.boards import nextpnr
 from hls4ml_flow.boards.catalogue import find_board
 from hls4ml_flow.boards.needs import needs_of
 from hls4ml_flow.boards.project import Project
+from hls4ml_flow.cli import main
+from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.sources import FIRMWARE
 from hls4ml_flow.tools import find_tool
+from hls4ml_flow.verification.design import open_build
 from hls4ml_flow.verification.report import Report
 from hls4ml_flow.verification.simulate import run_rtl
 from hls4ml_flow.verilog.synthesis import lint
 
 
-def test_the_demo_gives_a_bitstream_whose_netlist_matches_the_reference(demo, tmp_path, cli):
-    folder = shutil.copytree(demo.deployed.folder, tmp_path / "moved build")
-    status, output = cli("bitstream", folder)
+@pytest.fixture(scope="module")
+def waveform_demo(tmp_path_factory):
+    """And an update for it. A baseline takes two windows, since a netlist simulates slowly."""
+    folder = tmp_path_factory.mktemp("waveforms") / "with a space"
+    folder.mkdir()
+    machine.write_recordings(*machine.record(), folder / "list.csv")
+    config = ["--config", str(Path(machine.__file__).with_name("demo.toml"))]
+    for name, seed, options in (
+        ("deployed", "0", [*config, "--board", "icebreaker"]),
+        ("update", "1", ["--like", str(folder / "deployed")]),
+    ):
+        model, training = str(folder / f"{name} model"), ["--baseline-rows", "2", "--seed", seed]
+        assert main(["train", str(folder / "list.csv"), *config, *training, "--out", model]) == 0
+        assert main(["build", model, *options, "--out", str(folder / name)]) == 0
+    return open_build(folder / "deployed"), open_build(folder / "update")
+
+
+def test_the_demo_gives_a_bitstream_whose_netlist_matches_the_reference(
+    waveform_demo, tmp_path, cli
+):
+    deployed, update = waveform_demo
+    folder = shutil.copytree(deployed.folder, tmp_path / "moved build")
+    status, output = cli("bitstream", folder, "--samples", "i2s")
     assert status == 0, output
     report = Report.load(folder / "report.json")
     routed, board = report.boards["icebreaker"], find_board("icebreaker")
     assert routed.met_timing and report.hardware.fmax_mhz == routed.fmax_mhz >= 12
     content = (folder / routed.bitstream).read_bytes()
     assert b"\x7e\xaa\x99\x7e" in content[:16] and len(content) > 100_000
-    needs, used = needs_of(demo.deployed.record.layout, board), routed.utilisation
+    needs, used = needs_of(deployed.record.layout, board), routed.utilisation
     assert used["ICESTORM_DSP"][0] <= board.dsps_for(needs)
     assert used["ICESTORM_RAM"][0] <= board.ram_blocks_for(needs)
     assert used["ICESTORM_LC"][0] == pytest.approx(board.luts_for(needs), rel=0.1)
 
     # The result stands as long as the RTL does.
-    assert Report.unverified(demo.deployed.record).with_boards(folder).boards == report.boards
-    (folder / "rtl" / "health_monitor_tile.mem").write_text("0\n")
+    assert Report.unverified(deployed.record).with_boards(folder).boards == report.boards
+    next((folder / "rtl").glob("*_tile.mem")).write_text("0\n")
     assert report.with_boards(folder).hardware.fmax_mhz is None
 
     cells = find_tool("yosys").path.resolve().parents[1] / "share/yosys/ice40/cells_sim.v"
     sources = [cells, folder / "boards" / "icebreaker" / nextpnr.NETLIST]
+    excerpts = deployed.rows().excerpts
+    spectrum, rpm = excerpts.spectrum, deployed.rows().conditions["rpm"][0]
+    scale = spectrum.full_scale[0]
+    played = excerpts.recordings[0].frames(0, spectrum.window + 4 * spectrum.hop).T / scale
+    i2s_frames(played, 12e6 / spectrum.sample_rate * 0.993).tofile(tmp_path / "frames")
+
+    def windows_of(samples):
+        table = {spectrum.channels[0]: samples[:, 0] * scale, "rpm": np.full(len(samples), rpm)}
+        table["machine"] = np.full(len(samples), "m")
+        return read_dataset(table, deployed.roles.replace(label=None))
+
+    options = ["-DNO_ICE40_DEFAULT_ASSIGNMENTS", *i2s_options(deployed, "i2s")]
     with (
-        uart_board(sources, tmp_path, 12, "-DNO_ICE40_DEFAULT_ASSIGNMENTS") as (port, _),
-        Monitor.over_serial(port, folder, timeout=20) as monitor,
+        uart_board(sources, tmp_path, 12, *options) as (port, _),
+        WaveformMonitor.over_serial(port, folder, timeout=120) as monitor,
     ):
-        assert_reference(score_all(monitor, demo.rows), demo.deployed, demo.rows)
-        monitor.update(demo.update.folder)
-        assert_reference(score_all(monitor, demo.rows), demo.update, demo.rows)
+        monitor.set_conditions({"rpm": rpm})
+        assert_heard(hear_a_recording(monitor, 4, learn=True), deployed, played, windows_of)
+        assert monitor.lost_samples() == 0
+        monitor.update(update.folder)
+        assert_heard(hear_a_recording(monitor, 4, learn=True), update, played, windows_of)
 
 
 def test_an_ice40_short_of_dsp_blocks_multiplies_thin_factors_in_luts(small, tmp_path):

@@ -26,6 +26,7 @@ from simulated import (
     uart_board,
 )
 from test_updates import compile_c
+from test_vivado import elaborate, vivado  # noqa: F401
 
 from hls4ml_flow import FlowError, build, project, train
 from hls4ml_flow.data.table import read_dataset
@@ -240,3 +241,22 @@ def test_i2s_is_refused_where_it_cannot_work(single, small_build, tmp_path):
     ):
         mine.write_text(text)
         refused(message, board=mine, samples="i2s")
+
+
+def test_vivado_projects_constrain_i2s_and_size_the_dma(triple, vivado):  # noqa: F811
+    folder = project(triple.folder, board="arty-a7-35t", clock=100, samples="i2s")
+    (top,) = elaborate(rtl_sources(folder / "src")).getRoot().topInstances
+    calls = vivado(folder / "pins.xdc")
+    pins = {call[-1]: call[2].split()[1] for call in calls if call[0] == "set_property"}
+    assert pins.keys() == {port.name for port in top.body.portList} > {"i2s_sd1"}
+    assert ["create_clock", "-period", "305.176", "i2s_sck"] in calls
+    delayed = {call[-1] for call in calls if call[0] == "set_input_delay"}
+    assert delayed == {"i2s_ws i2s_sd0 i2s_sd1"}
+    assert not [call for call in calls if call[0] == "set_false_path" and "i2s" in call[-1]]
+    assert [call[-1] for call in calls if call[0] == "set_max_delay"] == ["10.000"]
+
+    folder = project(triple.folder, board="pynq-z2")
+    (top,) = elaborate(sorted((folder / "ip" / "src").glob("*v"))).getRoot().topInstances
+    widths = {port.name: port.type.bitWidth for port in top.body.portList}
+    settings = " ".join(word for call in vivado(folder / "build.tcl") for word in call)
+    assert widths["s_axis_tdata"] == 128 and "c_m_axis_mm2s_tdata_width 128" in settings

@@ -28,10 +28,13 @@ module hf_bounds #(
     logic loads_limit, loads_edge;
 
     wire [BITS-1:0] write_address = loads_edge ? BITS'(LIMITS) + entry : entry;
-    wire [BITS-1:0] read_address = reads_limits ? BITS'(limit_address) : BITS'(LIMITS) + BITS'(edge_address);
+    wire [BITS-1:0] read_address =
+        reads_limits ? BITS'(limit_address) : BITS'(LIMITS) + BITS'(edge_address);
 
     hf_load_port #(hf_load_pkg::LIMIT, WIDTH, BITS) limit_port (clk, load, loads_limit, entry, loaded);
-    hf_load_port #(hf_load_pkg::BOX, WIDTH, BITS) edge_port (clk, load, loads_edge, unused_entry, unused_loaded);
+    hf_load_port #(hf_load_pkg::BOX, WIDTH, BITS) edge_port (
+        clk, load, loads_edge, unused_entry, unused_loaded
+    );
 
     initial begin
       $readmemh(LIMIT_FILE, words, 0, LIMITS - 1);

@@ -232,7 +232,8 @@ module hf_front #(
     );
   end else begin : g_no_baselines
     assign {row_valid, row_values} = {shares_valid, shares};
-    assign {row_saturated, learning, odd_baseline, commanding, read_value, read_ready, limit_address} = '0;
+    assign {row_saturated, learning, odd_baseline, commanding, read_value, read_ready} = '0;
+    assign limit_address = '0;
     always_ff @(posedge clk) new_baseline <= rst || (new_baseline && !commit);
     wire unused_commands = ^{
       command_written, command, command_slot, command_feature, command_smoothed, command_value

@@ -40,7 +40,7 @@ def watch(
     count: int | None = None,
     baud: int = 1_000_000,
 ) -> Counter[str]:
-    """Print a line for each row sent, each window heard or each look at the board, and count their verdicts."""
+    """Print a line for each result, or each look at the board, and count their verdicts."""
     for option, value, low in (("rate", rate, 1e-3), ("count", count, 0), ("baud", baud, 300)):
         if value is not None and not value >= low:
             raise FlowError(f"--{option} is {value:g}. Give {low:g} or more.")
