@@ -63,6 +63,9 @@ def _engine_needs(layout: Layout) -> Needs:
     if low := array * engine.get("LOW_BITS", 0):
         shapes["TILE"] = shapes["TILE"][0] - low, engine["TILES"]
         shapes["LOW"] = low, engine["FINE_TILES"] + 1
+    if front["SERIAL"] and {"BOX", "LIMIT"} <= shapes.keys():  # They share one memory.
+        (edge_bits, edges), (limit_bits, limits) = shapes.pop("BOX"), shapes["LIMIT"]
+        shapes["LIMIT"] = max(edge_bits, limit_bits), edges + limits
     memories = [Memory(*shape) for shape in shapes.values()]
     memories += [Memory(ways * bits, engine["WORDS"])] * banks
     memories += [Memory(ways * bits, engine["WORDS"] * banks)] * engine["HAS_OPERANDS"]
