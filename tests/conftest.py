@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from confined import Confined
 from hls4ml_flow.models import machine
 from hls4ml_flow.models.dense import save_onnx
 
@@ -34,6 +35,14 @@ def cli(capsys, monkeypatch):
         return status, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def confined():
+    """Runs a command in a process with 2 GB of memory, and any other limits that are given."""
+    run = Confined()
+    with run.server:
+        yield run
 
 
 @pytest.fixture(scope="session")
