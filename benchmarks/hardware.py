@@ -14,6 +14,7 @@ import numpy as np
 from hls4ml_flow.models.dense import random_layers, save_onnx
 
 from benchmarks.datasets import VARIABLE, fd002
+from benchmarks.measuring import measured, row
 from benchmarks.published import MODELS, build_options
 from hls4ml_flow import train
 from hls4ml_flow.data.scores import write_table
@@ -26,23 +27,6 @@ SHAPES = {
     "64-72-72-8-72-72-64": ([64, 72, 72, 8, 72, 72, 64], (32, 144)),
     "640-128×4-8-128×4-640": ([640, *[128] * 4, 8, *[128] * 4, 640], (64,)),
 }
-
-
-def timed(*arguments: str | Path | int) -> str:
-    """The command's wall time, and the peak memory of its largest process."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "hls4ml_flow", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"Failed: {' '.join(command)}")
-    return f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1e6:.2f} GB"
-
-
-def row(*cells: object) -> None:
-    print(
-        "|", " | ".join(f"{c:,}" if isinstance(c, int) else str(c) for c in cells), "|", flush=True
-    )
 
 
 def engine_cells(report: dict[str, Any]) -> tuple[str, int, str]:
@@ -72,8 +56,8 @@ def shapes(scratch: Path) -> None:
         np.save(rows, np.random.default_rng(0).normal(size=(200, sizes[0])))
         for budget in budgets:
             out = scratch / "shape"
-            times = [timed("build", model, "--data", rows, "--multipliers", budget, "--out", out)]
-            times.append(timed("verify", out))
+            times = [measured("build", model, "--data", rows, "--multipliers", budget, "--out", out)]
+            times.append(measured("verify", out))
             report = json.loads((out / "report.json").read_text())
             hardware, cells = report["hardware"], synthesise(out / "rtl", "health_monitor", "xc7")
             row(
@@ -96,7 +80,7 @@ def published(scratch: Path) -> None:
         options, out = build_options(models, name), scratch / "published"
         np.save(rows := scratch / "rows.npy", options["data"])
         flags = [part for k, v in (options | {"data": rows}).items() for part in (f"--{k}", v)]
-        times = timed("build", models / name, *flags, "--out", out), timed("verify", out)
+        times = measured("build", models / name, *flags, "--out", out), measured("verify", out)
         report = json.loads((out / "report.json").read_text())
         (condition,) = report["conditions"]
         error = max(condition[rows]["error_p99"] for rows in ("held_out", "searched", "faults"))
@@ -112,14 +96,14 @@ def cmapss(scratch: Path) -> None:
     healthy = rows.take(~rows.faulty)
     train(healthy, scratch / "model", condition=list(rows.conditions), **PLAIN)
     print("\n| FD002, 53,759 rows | |\n|---|---|")
-    row("`build`", timed("build", scratch / "model", "--out", out))
-    row("`verify`, first run", timed("verify", out, "--data", table))
-    row("`verify`, unchanged design", timed("verify", out, "--data", table))
+    row("`build`", measured("build", scratch / "model", "--out", out))
+    row("`verify`, first run", measured("verify", out, "--data", table))
+    row("`verify`, unchanged design", measured("verify", out, "--data", table))
     for engine in ("float", "fixed", "hls", "rtl"):
         scores = scratch / "scores.csv"
         row(
             f"`score --with {engine}`",
-            timed("score", out, table, "--with", engine, "--out", scores),
+            measured("score", out, table, "--with", engine, "--out", scores),
         )
 
 

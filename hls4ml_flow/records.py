@@ -1,6 +1,7 @@
 """Immutable records that hold arrays, and their versioned JSON files."""
 
 import base64
+import hashlib
 import io
 import json
 from collections.abc import Callable, Mapping
@@ -35,6 +36,10 @@ Ints = Annotated[NDArray[np.int64], _decoder(np.int64), _AS_TEXT]
 Bools = Annotated[NDArray[np.bool_], _decoder(np.bool_), _AS_TEXT]
 
 
+def _checksum(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(fields).encode()).hexdigest()[:16]
+
+
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
 
@@ -51,7 +56,8 @@ class Document(Record):
     defaults needs none."""
 
     def save(self, path: Path) -> None:
-        content = {"format": self.FORMAT, **self.model_dump(mode="json")}
+        fields = self.model_dump(mode="json")
+        content = {"format": self.FORMAT, **fields, "checksum": _checksum(fields)}
         path.write_text(json.dumps(content, indent=1) + "\n")
 
     @classmethod
@@ -65,6 +71,11 @@ class Document(Record):
                 )
             if version < 1:
                 raise ValueError(version)
+            # A changed number mostly leaves a valid record. The first release wrote no checksum.
+            if "checksum" in content and content.pop("checksum") != _checksum(content):
+                raise FlowError(
+                    f"{path} was edited or is damaged. Restore it, or make the folder again."
+                )
             for older in range(version, cls.FORMAT):
                 if older in cls.MIGRATIONS:
                     cls.MIGRATIONS[older](content)

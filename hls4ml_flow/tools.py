@@ -21,10 +21,11 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from hls4ml_flow.console import say
-from hls4ml_flow.errors import FlowError
+from hls4ml_flow.errors import FlowError, is_full_disk
 from hls4ml_flow.folders import replacing_file
 
 _KEPT_PROGRAMS = 100
+_LONGEST_LINE = 300
 
 
 @dataclass(frozen=True)
@@ -87,14 +88,10 @@ def run(
     if result.returncode:
         lines = result.stdout.splitlines()
         errors = [line for line in lines if "error" in line.lower()][:5] or lines[-5:]
-        raise ToolFailure(
-            "\n  ".join(
-                [
-                    f"{name or Path(command[0]).name} failed with status {result.returncode}:",
-                    *errors,
-                ]
-            )
-        )
+        heading = f"{name or Path(command[0]).name} failed with status {result.returncode}:"
+        if is_full_disk(result.stdout):
+            errors = [f"Check the free space in {tempfile.gettempdir()} and {cache_folder()}."]
+        raise ToolFailure("\n  ".join([heading, *(line[:_LONGEST_LINE] for line in errors)]))
     return result.stdout
 
 

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from importlib import import_module
 from itertools import count
 from typing import NamedTuple
@@ -22,7 +23,6 @@ class Ended(NamedTuple):
     status: int
     """Negative for a signal."""
     output: str
-    cpu_seconds: float
 
     @property
     def is_refusal(self):
@@ -30,18 +30,23 @@ class Ended(NamedTuple):
         return self.status == 2 and last[1] and "Traceback" not in last[0] and len(last[2]) < 1000
 
 
-class Confined:
-    def __init__(self):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        environment = os.environ | {"HLS4ML_FLOW_DEBUG": "1", "OPENBLAS_NUM_THREADS": "1"}
-        self.server = subprocess.Popen([sys.executable, __file__], env=environment, **pipes)
+@contextmanager
+def confining(*frameworks):
+    """Yields a function that runs a command. Frameworks take more than 2 GB of address space."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    environment = os.environ | {"HLS4ML_FLOW_DEBUG": "1", "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, __file__, *frameworks]
+    with subprocess.Popen(command, env=environment, **pipes) as server:
 
-    def __call__(self, *arguments, **limits):
-        print(json.dumps([list(map(str, arguments)), limits]), file=self.server.stdin, flush=True)
-        return Ended(*json.loads(self.server.stdout.readline()))
+        def ask(*arguments, **limits):
+            limits = {"memory": (12 if frameworks else 2) * 10**9} | limits
+            print(json.dumps([list(map(str, arguments)), limits]), file=server.stdin, flush=True)
+            return Ended(*json.loads(server.stdout.readline()))
+
+        yield ask
 
 
-def run(arguments, memory=2 * 10**9, file_bytes=None, cache=None, kill_at=None):
+def run(arguments, memory, file_bytes=None, cache=None, kill_at=None):
     """`kill_at` is an audit event, and how many of them to let pass."""
     from hls4ml_flow.cli import main
 
@@ -65,6 +70,8 @@ def run(arguments, memory=2 * 10**9, file_bytes=None, cache=None, kill_at=None):
 def serve():
     for module in ("commands.build", "commands.verify", "commands.score", "importers.model"):
         import_module(f"hls4ml_flow.{module}")
+    for framework in sys.argv[1:]:
+        import_module(framework)
     for line in sys.stdin:
         arguments, limits = json.loads(line)
         with tempfile.TemporaryFile() as output:
@@ -74,17 +81,17 @@ def serve():
                 status = 99
                 try:
                     status = run(arguments, **limits)
-                except SystemExit as ending:
-                    status = ending.code
+                except SystemExit as usage:
+                    status = usage.code
                 except BaseException:
                     sys.excepthook(*sys.exc_info())
                 finally:
                     sys.stdout.flush()
                     os._exit(status)
-            _, ending, usage = os.wait4(child, 0)
+            _, ending = os.waitpid(child, 0)
             output.seek(0)
             text = output.read().decode(errors="replace")
-        ended = os.waitstatus_to_exitcode(ending), text, usage.ru_utime + usage.ru_stime
+        ended = os.waitstatus_to_exitcode(ending), text
         print(json.dumps(ended), flush=True)
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from confined import Confined
+from confined import confining
 from hls4ml_flow.models import machine
 from hls4ml_flow.models.dense import save_onnx
 
@@ -40,8 +40,7 @@ def cli(capsys, monkeypatch):
 @pytest.fixture(scope="session")
 def confined():
     """Runs a command in a process with 2 GB of memory, and any other limits that are given."""
-    run = Confined()
-    with run.server:
+    with confining() as run:
         yield run
 
 

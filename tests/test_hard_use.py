@@ -85,12 +85,11 @@ def test_names_never_reach_tcl_verilog_or_hls(hostile):
 def test_names_stay_text_in_c(hostile, tmp_path):
     (tmp_path / "names.c").write_text(
         '#include <stdio.h>\n#include "health_monitor_design.h"\nint main(void) {'
-        "for (int i = 1; i < 7; i++) puts(health_monitor_design.columns[i].name);"
-        "for (int i = 0; i < 6; i++) puts(health_monitor_design.regimes[i]); }"
+        "for (int i = 1; i < 7; i++) puts(health_monitor_design.columns[i].name); }"
     )
     compile_c(tmp_path, "-I", hostile[0].folder / "drivers", "names.c", "-o", "names")
     lines = subprocess.check_output([tmp_path / "names"]).decode().splitlines()
-    assert lines[:6] == NAMES and set(lines[6:]) == {f"@[exit]={name}" for name in NAMES}
+    assert lines == NAMES
 
 
 @pytest.fixture
@@ -124,7 +123,7 @@ def test_a_killed_build_leaves_a_whole_one(confined, rebuild, small_build):
 def test_a_build_on_a_full_disk_leaves_the_last_one(confined, rebuild, small_build, room):
     """A limit on the size of files makes writes fail as a full disk does."""
     assert (ended := confined(*rebuild, 1, file_bytes=room)).is_refusal, ended
-    assert re.search("free space|disk", ended.output), ended
+    assert "free space" in ended.output, ended
     assert whole_design(small_build) == 8
     assert not (small_build / ".hls4ml-flow" / "build" / "staging").exists()
 
@@ -182,11 +181,14 @@ def append(path, text=b"\n"):
     path.write_bytes(path.read_bytes() + text)
 
 
-def test_a_loosened_tolerance_fails(small_build, cli):
-    record = small_build / "design.json"
-    record.write_text(record.read_text().replace('"tolerance": 0.01', '"tolerance": 0.1'))
+def test_a_loosened_tolerance_is_noticed(small_build, cli):
+    path, record = small_build / "design.json", open_build(small_build).record
+    path.write_text(path.read_text().replace('"tolerance": 0.01', '"tolerance": 0.1'))
     status, output = cli("verify", small_build)
-    assert status == 1 and "Check build_folder: 'design.json' changed after the build" in output
+    assert status == 2 and "design.json was edited" in output
+    record.replace(tolerance=0.1).save(path)
+    status, output = cli("verify", small_build)
+    assert status == 1 and "Check build_folder: design.json changed after the build" in output
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,17 @@ def path(tmp_path):
 
 
 def edit(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    """Into a file of the first release's kind, which has no checksum."""
+    content = json.loads(path.read_text()) | changes
+    path.write_text(json.dumps({key: content[key] for key in content if key != "checksum"}))
+
+
+def test_a_changed_value_is_refused_but_other_spacing_is_not(path):
+    path.write_text(json.dumps(json.loads(path.read_text())))
+    assert Example.load(path).name == EXAMPLE.name
+    path.write_text(path.read_text().replace("Infinity", "1.0"))
+    with pytest.raises(FlowError, match="was edited or is damaged"):
+        Example.load(path)
 
 
 def test_values_shapes_and_bytes_survive(path):

@@ -78,7 +78,9 @@ def _synthesis(project: Project) -> list[str]:
     if board.family == "ice40":
         extra["coarse"] += [f"opt_expr; opt_clean; wreduce; techmap -map {_COMPARISONS}"]
         # It makes small memories of flip-flops, and cells run out before RAM blocks do.
-        extra["map_ram"] += ['setattr -set ram_style "block" a:no_rw_check r:SIZE>2 %i r:WIDTH>1 %i']
+        extra["map_ram"] += [
+            'setattr -set ram_style "block" a:no_rw_check r:SIZE>2 %i r:WIDTH>1 %i'
+        ]
     if (soft := board.soft_bits_for(needs)) > 1:
         # It spends four of an iCE40's eight DSP blocks on one 18-bit square.
         sizes = ["A_MAXWIDTH=16", "B_MAXWIDTH=16", "Y_MINWIDTH=11", "NAME=$__MUL16X16"]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any, Protocol, TypeAlias
 
 import duckdb
@@ -28,7 +29,7 @@ from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.scratch import Scratch
 from hls4ml_flow.data.spool import release
 from hls4ml_flow.data.text import MAX_BYTES, read_text
-from hls4ml_flow.errors import FlowError
+from hls4ml_flow.errors import FlowError, is_full_disk
 
 
 class DataFrame(Protocol):
@@ -105,6 +106,10 @@ def reading(path: Path | str) -> Iterator[None]:
     except csv.Error as error:
         raise FlowError(f"{path} is not a table ({error}). Save it as CSV.") from error
     except Exception as error:  # Each library has its own errors for a damaged file.
+        if is_full_disk(error):
+            raise FlowError(
+                f"There is no room to unpack {path}. Check the free space in {gettempdir()}."
+            ) from error
         raise FlowError(
             f"{path} cannot be read, and may be empty, cut short or damaged ({first_line(error)}). "
             "Copy or export it again."
@@ -185,14 +190,14 @@ def _read_npy(path: Path, _: Scratch, most_cells: int | None) -> Iterator[Table]
     return _array_tables(map_npy(path), str(path), most_cells)
 
 
-def _check_unpacked_size(path: Path) -> None:
+def check_unpacked_size(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise FlowError(f"{path} unpacks to over 1 GiB. Split it, or use Parquet.")
 
 
 def load_npz(path: Path) -> dict[str, NDArray[Any]]:
-    _check_unpacked_size(path)
+    check_unpacked_size(path)
     with np.load(path, allow_pickle=False) as archive:
         return dict(archive)
 
@@ -232,7 +237,7 @@ def _has_numbers(rows: Sequence[Sequence[Any]]) -> bool:
 
 def _read_workbook(path: Path, _: Scratch, most_cells: int | None) -> Iterator[Table]:
     if zipfile.is_zipfile(path):
-        _check_unpacked_size(path)
+        check_unpacked_size(path)
     with CalamineWorkbook.from_path(path) as book:
         sheets = {
             name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()

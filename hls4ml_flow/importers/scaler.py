@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hls4ml_flow.data.sources import check_unpacked_size
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.layout import check_feature_count
 from hls4ml_flow.records import Floats
@@ -59,7 +60,10 @@ def _load(path: Path) -> Mapping[str, ArrayLike]:
     try:
         if suffix == ".json":
             return dict(json.loads(path.read_bytes()))
+        check_unpacked_size(path)
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             return {key: archive[key] for key in _KEYS if key in archive}
+    except FlowError:
+        raise
     except Exception as error:  # NumPy and zipfile have a dozen errors for a damaged file.
         raise FlowError(f"The scaler {path} is empty, cut short or damaged. {_REMEDY}") from error

@@ -12,7 +12,7 @@ from hls4ml_flow.verification.design import Design
 
 # These define the gate, or must equal what reaches the hardware without being simulated.
 _UNSIMULATED = re.compile(
-    r"design\.json|data\.npz|rtl/.*\.mem|.*/(model\.bin|interface\.json|\w+_design\.h)"
+    r"design\.json|data\.\w+|rtl/.*\.mem|.*/(model\.bin|interface\.json|\w+_design\.h)"
 )
 
 

@@ -12,10 +12,11 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.folders import STATE
 from hls4ml_flow.records import Document, Record
 from hls4ml_flow.training.folder import MODEL_FILE
-from hls4ml_flow.verification.design import DATA_FILE, DESIGN_FILE
+from hls4ml_flow.verification.design import DESIGN_FILE
 
 MANIFEST_FILE = "manifest.json"
 PLACES_FILE = f"{STATE}/inputs.json"
+_HASHED = (DESIGN_FILE, "data.*", "drivers/*", "board/*")
 
 
 class Input(Record):
@@ -29,7 +30,7 @@ class Manifest(Document):
 
     inputs: tuple[Input, ...] = ()
     files: Mapping[str, str] = {}
-    """The SHA-256 of each file that no simulation reads."""
+    """The SHA-256 of each file that the design's own digests leave out."""
     tools: Mapping[str, str] = {}
 
     @classmethod
@@ -49,8 +50,7 @@ class _Places(Document):
 def write_manifest(staging: Path, out: Path, given: Mapping[str, object]) -> None:
     """`given` holds each role's argument. Those that are no paths have no hash of their own."""
     found = [(role, path) for role, value in given.items() for path in _paths(value)]
-    written = [staging / DESIGN_FILE, staging / DATA_FILE]
-    written += sorted([*staging.glob("drivers/*"), *staging.glob("board/*")])
+    written = [path for pattern in _HASHED for path in sorted(staging.glob(pattern))]
     Manifest(
         inputs=tuple(
             Input(role=role, name=_name(path), sha256=_input_digest(path, out))

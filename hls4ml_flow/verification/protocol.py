@@ -1,9 +1,11 @@
 """The interface tests: what the cocotb bench needs to know about a design, and running it."""
 
 import json
+from typing import Any
 
 import numpy as np
 
+from hls4ml_flow import testbench
 from hls4ml_flow.monitor.machines import rows_by_machine
 from hls4ml_flow.quantize.front import Words
 from hls4ml_flow.verification.design import Design
@@ -18,7 +20,7 @@ _FEWEST_ROWS, _MOST_ROWS = 6, 40
 
 
 def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
-    record, hardware, machines = design.record, design.record.hardware, design.fixed.front.machines
+    hardware, machines = design.record.hardware, design.fixed.front.machines
     window = design.fixed.front.window
     learning = (machines.baseline_rows if machines else 0) + window - 1
     scored = max(_FEWEST_ROWS, min(_MOST_ROWS, _WORDS // faults.features.shape[1]) - learning)
@@ -31,11 +33,17 @@ def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
         chosen = chosen.ravel()
     else:
         chosen = np.r_[0, np.random.default_rng(0).integers(len(faults.invalid), size=scored)]
-    words = faults.take(chosen)
+    case = json.dumps(bench_case(design, faults.take(chosen)))
+    return simulator_for(design).run_tests(f"{testbench.__name__}.protocol", {"case.json": case})
+
+
+def bench_case(design: Design, words: Words) -> dict[str, Any]:
+    """The design's facts, and these rows with their results."""
+    record, hardware, machines = design.record, design.record.hardware, design.fixed.front.machines
     words = words._replace(machine=np.unique(words.machine, return_inverse=True)[1])
     header_words = words.conditions.shape[1] + bool(hardware.machine_slots)
     ways = hardware.engine.ways
-    case = {
+    return {
         "rows": row_frames(design, words).view(np.uint32).tolist(),
         "results": frames.results(
             design.fixed.read_words(words), design.fixed.network.score_lsb
@@ -47,7 +55,7 @@ def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
         "slots": hardware.machine_slots,
         "has_baselines": bool(machines),
         "odd_baseline": int(machines.baseline_limit[0]) + 1 if machines else 0,
-        "window": window,
+        "window": design.fixed.front.window,
         "latency": hardware.estimated_latency_cycles,
         "design_id": record.design_id,
         "hardware_id": record.layout.hardware_id,
@@ -58,4 +66,3 @@ def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
             f"{f.register}.{f.name}": [f.address, f.low, f.width] for f in register_fields()
         },
     }
-    return simulator_for(design).run_tests("protocol", {"case.json": json.dumps(case)})

@@ -102,7 +102,7 @@ class Simulator:
             if self.waveform:
                 plusargs["unseen_rows"] = sent - 1
             with watching(scratch / "results", 4 * record, report):
-                self._run(scratch, "replay", plusargs)
+                self._run(scratch, f"{testbench.__name__}.replay", plusargs)
             table = np.fromfile(scratch / "results", "<u4").reshape(-1, record)
         return Replayed(table[:, :-_TIMING_WORDS], table[:, -2], table[:, -1])
 
@@ -135,7 +135,7 @@ class Simulator:
             "PYGPI_PYTHON_BIN": sys.executable,
             "PYTHONPATH": os.pathsep.join(sys.path),
             "COCOTB_TOPLEVEL": "hf_bench",
-            "COCOTB_TEST_MODULES": f"{testbench.__name__}.{module}",
+            "COCOTB_TEST_MODULES": module,
             "COCOTB_RANDOM_SEED": "1",
             "COCOTB_TRUST_INERTIAL_WRITES": "1",
             "COCOTB_LOG_LEVEL": "WARNING",
