@@ -3,10 +3,7 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +53,9 @@ def shapes(scratch: Path) -> None:
         np.save(rows, np.random.default_rng(0).normal(size=(200, sizes[0])))
         for budget in budgets:
             out = scratch / "shape"
-            times = [measured("build", model, "--data", rows, "--multipliers", budget, "--out", out)]
+            times = [
+                measured("build", model, "--data", rows, "--multipliers", budget, "--out", out)
+            ]
             times.append(measured("verify", out))
             report = json.loads((out / "report.json").read_text())
             hardware, cells = report["hardware"], synthesise(out / "rtl", "health_monitor", "xc7")

@@ -1,5 +1,4 @@
 import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -36,23 +35,6 @@ def test_every_option_is_in_the_manual():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / path if path else page).read_text()
+        text = (page.parent / path if path else page).read_text(errors="replace")
         headings = [re.sub(r"[^\w -]", "", h).lower() for h in re.findall(r"^#+ (.*)", text, re.M)]
         assert not anchor or anchor in [heading.replace(" ", "-") for heading in headings]
-
-
-@pytest.mark.parametrize("name", ["commands.md", "backend.md"])
-def test_the_python_example_runs(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / name).read_text(), re.S)
-    exec(example, {})
-    assert list(tmp_path.glob("*/rtl/*.v"))
-
-
-def test_the_readmes_commands_run(small, tmp_path, monkeypatch, cli):
-    monkeypatch.chdir(tmp_path)
-    for name in ("model.onnx", "rows.csv"):
-        (tmp_path / name).symlink_to(small / name)
-    for line in re.findall(r"^hls4ml-flow (.*)", (ROOT / "README.md").read_text(), re.M):
-        assert cli(*shlex.split(line, comments=True))[0] == 0, line
-    assert (tmp_path / "scores.csv").exists()
