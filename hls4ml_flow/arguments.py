@@ -120,9 +120,8 @@ _MODEL = [
     _option("--output", "NAME", "the reconstruction, where that cannot be told"),
     _option("--z-mean", "NAME", "a VAE's mean, where that cannot be told"),
 ]
-_BUILD = [
+_FLOAT_MONITOR = [
     *_MODEL,
-    _option("--out", "DIR", "the folder to write", required=True),
     _option("--data", "DATA", "rows from every operating condition", nargs="+"),
     *_ROLES,
     *_WAVEFORMS,
@@ -131,9 +130,25 @@ _BUILD = [
     _option("--kl-weight", "X", "add this much of a VAE's KL term to the score", float),
     _option("--threshold", "X", "one threshold for all conditions", float),
     _RATE,
+]
+_EXPLORE = [
+    *_FLOAT_MONITOR,
+    _option("--out", "DIR", "the folder for the table and the plot; `exploration` by default"),
+    _option("--multipliers", "N,N", "the engine sizes to try", _sizes),
+    _option("--tolerances", "SHARE,SHARE", "the score errors to try", _numbers),
+    _option("--board", "BOARD", "size each design to fit this board: a name, or a .toml file"),
+    _option("--clock", "MHZ", "the clock that times refer to", float),
+    _option("--jobs", "N", "to run at once; one for each core by default", int),
+    _option("--scheduler", "ADDRESS", "run the jobs on this Dask cluster"),
+    _SEED,
+]
+_BUILD = [
+    *_FLOAT_MONITOR,
+    _option("--out", "DIR", "the folder to write", required=True),
     _option("--multipliers", "N", "the most that the network may use", int),
     _option("--latency", "TIME", "the smallest engine this quick: 3us, or cycles"),
     _option("--rate", "HZ", "the smallest engine that takes this many rows a second", float),
+    _switch("--unrolled", "logic for every weight, and a result in every cycle"),
     _option("--board", "BOARD", "size the design to fit this board: a name, or a .toml file"),
     _option("--clock", "MHZ", "the clock that times refer to", float),
     _option("--like", "DIR", "make an update for the hardware of this deployed build"),
@@ -150,12 +165,18 @@ _ON_BOARD = [
     _FOLDER,
     _option("--board", "BOARD", "a name, or a .toml file; by default the build's own"),
     _option("--clock", "MHZ", "in place of the build's or the board's", float),
+    _option("--samples", "SOURCE", "uart (the default), i2s, or i2s-master to make its clocks"),
+    _option("--sample-bits", "N", "of each I2S sample, from 16 to 24 (the default)", int),
 ]
 _MONITOR = [
     _FOLDER,
     _option("port", "PORT", "the board's serial port, such as /dev/ttyUSB1"),
-    _option("--data", "DATA", "rows to send; without them, watch the board's state", nargs="+"),
+    _option(
+        "--data", "DATA", "rows or waveforms to send; without them, watch the board", nargs="+"
+    ),
     _switch("--learn", "begin each machine's baseline with its first row"),
+    _option("--set", "NAME=VALUE", "conditions, for a board that samples by I2S", nargs="+"),
+    _option("--slot", "N", "the machine, for a board that samples by I2S", int),
     _switch("--update", "first load this build's model into the board"),
     _option("--rate", "HZ", "rows to send, or looks to take, each second", float),
     _option("--count", "N", "stop after this many", int),
@@ -165,6 +186,7 @@ COMMANDS = {
     "train": ("train an autoencoder on healthy rows", _TRAIN),
     "features": ("write the features of waveforms as a table", _FEATURES),
     "inspect": ("list a model's layers, size, boards and unsupported pieces", _MODEL),
+    "explore": ("plot latency against area and score error, over many designs", _EXPLORE),
     "build": ("quantize a model, and write its HLS project and Verilog IP", _BUILD),
     "verify": (
         "simulate a build, and check it against the float model in every condition",
@@ -190,7 +212,7 @@ COMMANDS = {
     "monitor": ("show live scores from a board on a serial port", _MONITOR),
     "doctor": ("check the tools, and install those that are missing", []),
 }
-FUNCTIONS = {"monitor": "watch"}
+FUNCTIONS = {"monitor": "watch", "score": "write_scores"}
 """Where a command's function has another name. `hls4ml_flow.monitor` is a package."""
 
 

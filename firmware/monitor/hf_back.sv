@@ -1,10 +1,11 @@
 // Everything after the network: the score, its verdict, and the registers that watch over both.
 // Latency: 4 + log2(WAYS) cycles from the engine's last group to the result. SERIAL adds 37 to save
-// area, and needs WAYS of one.
+// area, and needs WAYS of one. DEEP adds two, for a faster clock.
 // Reset clears the events and settings, but not the levels.
 module hf_back #(
     parameter int WAYS = 1,
     parameter bit SERIAL = 0,
+    parameter bit DEEP = 0,
     parameter int CONTRIBUTIONS = 1,
     parameter int VALUE_BITS = 18,
     parameter int REGIMES = 1,
@@ -110,6 +111,7 @@ module hf_back #(
 
   hf_score #(
       .WAYS(WAYS),
+      .DEEP(DEEP),
       .VALUE_BITS(VALUE_BITS),
       .SUM_BITS(SUM_BITS),
       .SHIFT(SCORE_SHIFT),
@@ -156,7 +158,12 @@ module hf_back #(
     assign warning_value = threshold_value;
     wire unused_merged_levels = ^{threshold_value_next, warning_value_next};
   end else begin : g_parallel
+    // The ranking has many registers, and time to spare before the next row's values.
+    logic late_clear;
+    hf_delay #(1, int'(DEEP)) clear_line (clk, 1'b0, clear, late_clear);
+
     hf_ranking #(WAYS, VALUE_BITS, CONTRIBUTIONS) ranking (
+        .clear (late_clear),
         .valid (out_valid && out_tags[2]),
         .values(out_values),
         .keep  (out_keep),

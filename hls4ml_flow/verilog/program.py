@@ -10,8 +10,10 @@ from hls4ml_flow.records import Ints
 from hls4ml_flow.verilog.images import Image, Parameters
 from hls4ml_flow.verilog.instructions import encode
 from hls4ml_flow.verilog.operations import Lowered
-from hls4ml_flow.verilog.schedule import Placed, Schedule, Shape, ceil_div
+from hls4ml_flow.verilog.runs import HIGH, LOW
+from hls4ml_flow.verilog.schedule import Placed, Schedule, Shape, ceil_div, writes_early
 from hls4ml_flow.verilog.values import Operation, Stage, Tensor
+from hls4ml_flow.verilog.weights import finest_first, weight_memories
 
 _WIDEST = 62
 _MOST_PARTS = 8
@@ -27,9 +29,14 @@ class Program:
     """By the prefix of their `hf_engine` parameters."""
 
     @property
+    def stored(self) -> dict[str, Image]:
+        """The images as the engine's memories hold them."""
+        return self.images | weight_memories(self.images["TILE"], self.parameters)
+
+    @property
     def weight_bits(self) -> int:
         """All that is stored for the network: weights, biases, shifts, tables and program."""
-        return sum(image.bits.size for image in self.images.values())
+        return sum(image.bits.size for image in self.stored.values())
 
 
 class _Pool:
@@ -77,13 +84,7 @@ class _Assembler:
         operations = self._operations = [one.operation for one in schedule.placed]
         self._addresses, self._words = _allocate(lowered.input, operations, self._shape.terms)
         self._tiles, self._biases, self._segments = _Pool(), _Pool(), _Pool()
-        stages = [stage for operation in operations for stage in operation.stages]
-        formats = [lowered.input_format, *(stage.limit for stage in stages if stage.limit)]
-        self._value_bits = max(
-            2,
-            *(signed_bits(held.low, held.high) for held in formats),
-            *(signed_bits(stage.low, stage.high) for stage in stages),
-        )
+        self._value_bits = lowered.value_bits
         # One constant shift serves all layers, whose own entries are scaled up to suit it.
         self._product_shift = max(operation.product_shift for operation in operations)
         self._table_shift = max((op.line.shift for op in operations if op.line), default=0)
@@ -102,7 +103,7 @@ class _Assembler:
             for first in range(0, operation.size, shape.lanes)
         ]
         runs[-1]["ends_program"] = finishes[-1]["ends_program"] = 1
-        tiles, biases = self._tiles.contents(), self._biases.contents()
+        tiles, biases = finest_first(self._tiles.contents(), runs), self._biases.contents()
         weight_bits = max(2, signed_bits(tiles), self._product_shift + 2 - self._value_bits)
         roundings = {op.product_rounds for op in operations if op.product_shift}
         if len(roundings) > 1:
@@ -116,9 +117,7 @@ class _Assembler:
             "BIAS": Image.pack([(biases, signed_bits(biases))], shape.ways),
         }
         parameters: Parameters = {
-            "LANES": shape.lanes,
-            "TERMS": shape.terms,
-            "WAYS": shape.ways,
+            **shape.parameters,
             "VALUE_BITS": self._value_bits,
             "WEIGHT_BITS": weight_bits,
             "SUM_BITS": max(self._sum_bits, signed_bits(biases), self._value_bits + 1),
@@ -134,6 +133,8 @@ class _Assembler:
             "PASSES": len(finishes),
             "BIASES": len(biases),
         }
+        if writes_early(operations, shape):
+            parameters["EARLY_WRITE"] = 1
         if self._segments.blocks:
             images["SEGMENT"] = self._table_image(parameters)
         for prefix, image in images.items():
@@ -148,14 +149,18 @@ class _Assembler:
         starts = np.cumsum(runs.steps) - runs.steps
         tiles = np.zeros((runs.steps.sum(), lanes, terms), np.int64)
         for index, (source, matrix) in enumerate(operation.sources.items()):
-            entries, chosen = matrix.tocoo(), np.flatnonzero(runs.sources == index)
+            entries = matrix.tocoo()
+            chosen = np.flatnonzero((runs.sources == index) & (runs.pieces != HIGH))
             word, term = np.divmod(entries.row.astype(np.int64), terms)
             number, lane = np.divmod(entries.col.astype(np.int64), lanes)
             keys = runs.passes[chosen] * source.size + runs.first_words[chosen]
             run = chosen[np.searchsorted(keys, number * source.size + word, "right") - 1]
             tiles[starts[run] + word - runs.first_words[run], lane, term] = entries.data
         tiles <<= self._product_shift - operation.product_shift
-        weight_addresses = self._tiles.add_all(np.split(tiles, starts[1:]))
+        blocks, pieces = np.split(tiles, starts[1:]), runs.pieces.tolist()
+        for high in np.flatnonzero(runs.pieces == HIGH):
+            blocks[high] = blocks[high + 1] << self._value_bits - self._shape.factor_bits
+        weight_addresses = self._tiles.add_all(blocks)
         # The last place serves NO_SOURCE.
         bases = np.array([*(self._addresses[source] for source in operation.sources), 0])
         reads, more = (bases[runs.sources] + runs.first_words).tolist(), (runs.steps - 1).tolist()
@@ -164,6 +169,8 @@ class _Assembler:
             {
                 "wait_cycles": wait,
                 "more_steps": more[run],
+                "takes_high": pieces[run] == HIGH,
+                "takes_low": pieces[run] == LOW,
                 "read_address": reads[run],
                 "weight_address": weight_addresses[run],
                 "ends_pass": is_last,
