@@ -25,7 +25,7 @@ from hls4ml_flow.verification.design import Design, open_build
 from hls4ml_flow.verification.protocol import bench_case
 from hls4ml_flow.verification.simulate import run_rtl, simulator_for
 
-DEMO = ("--config", Path(machine.__file__).with_name("demo.toml"))
+DEMO = ("--config", Path(machine.__file__).with_name("table.toml"))
 MACHINES = 12
 DRIVEN_ROWS = 1000
 
