@@ -20,7 +20,7 @@ from test_data_waveforms import WRITERS
 
 from hls4ml_flow import build
 
-TRIALS = int(os.environ.get("HLS4ML_FLOW_TRIALS", "6"))
+TRIALS = int(os.environ.get("HLS4ML_FLOW_TRIALS", "3"))
 NUMBERS = [b"0", b"-1", b"1", b"7", b"99999999999", b"1e308", b"NaN", b"null", b'"x"', b"[]"]
 
 

@@ -52,7 +52,7 @@ def test_the_waveform_ends_with_the_wrong_result_and_goes_with_the_fault(small, 
     mismatch = verify(small_build).mismatch
     row = (wrong["score"] != right["score"]).argmax()
     assert (mismatch.row, mismatch.synthetic, mismatch.layer) == (row + 1, False, "dense2")
-    assert mismatch.differences["score"] == (str(wrong["score"][row]), str(right["score"][row]))
+    assert mismatch.differences["score"] == tuple(f"{s['score'][row]:.11g}" for s in (wrong, right))
     assert "in layer &#39;dense2&#39;" in (small_build / "report.html").read_text()
 
     waveform = Waveform(small_build / mismatch.waveform)

@@ -23,6 +23,7 @@ from hls4ml_flow.firmware.drivers import hf_monitor
 from simulated import Buffer, Ip, assert_reference, score_all
 
 from hls4ml_flow import build, ip, project, score, verify
+from hls4ml_flow.report.publish import withdraw
 from hls4ml_flow.verification.design import open_build
 from hls4ml_flow.verification.report import Report
 
@@ -72,6 +73,7 @@ def test_a_build_is_packaged_and_put_on_its_own_board(released):
 
 
 def test_a_model_folder_builds_for_a_board_file_over_an_old_build(released):
+    withdraw(open_build(released / "build"))  # Adds a page, which that release did not write.
     design = build(
         released / "model", released / "build", board=released / "own-board.toml", debounce="2/3"
     )

@@ -36,10 +36,11 @@ def audit(design: Design) -> Audit:
         for given in changed_inputs(folder, manifest)
     ]
     unvouched = [name for name in edited if _UNSIMULATED.fullmatch(name)]
-    if (unlike := _unlike_rtl(design)) and any(name.startswith("rtl/") for name in edited):
-        stale.append("ip/ lacks the edits in rtl/. Run `hls4ml-flow ip`.")
-    else:
+    unlike = _unlike_rtl(design)
+    if not any(name.startswith("rtl/") for name in edited):
         edited, unvouched = edited + unlike, unvouched + unlike
+    elif unlike and not unvouched:
+        stale.append("ip/ lacks the edits in rtl/. Run `hls4ml-flow ip`.")
     stale += [
         f"{path.relative_to(folder)} is of an earlier build. Run `hls4ml-flow bitstream`."
         for path in sorted(folder.glob("boards/*/*.bi[nt]"))

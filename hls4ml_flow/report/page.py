@@ -1,9 +1,11 @@
 """`report.html`: one page with no script, which needs nothing outside itself."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from hls4ml_flow.boards.catalogue import Board, boards, find_board, kept_file
 from hls4ml_flow.boards.needs import needs_of
@@ -110,6 +112,12 @@ def _clipped(text: object, longest: int = _LONGEST_NAME) -> str:
     return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-longest // 2 :]}"
 
 
+def _sentence(text: str) -> Markup:
+    """A message, with the commands that it advises set as code."""
+    escaped = str(escape(_clipped(text, 600)))
+    return Markup(re.sub(r"`(hls4ml-flow [a-z]+|build)`", r"<code>\1</code>", escaped))
+
+
 def _percent(share: float) -> str:
     return f"{share:.2%}" if share == 0 or share >= 5e-5 else "<0.01%"
 
@@ -123,6 +131,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     "clipped": _clipped,
+    "sentence": _sentence,
     "percent": _percent,
     "whole": "{:,}".format,
     "figure": "{:.4g}".format,

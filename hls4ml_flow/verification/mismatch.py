@@ -71,8 +71,16 @@ def _differences(found: Readings, expected: Readings) -> dict[str, tuple[str, st
     if not found.status[0]:
         return {"result": ("none", "one")}
     names = [field.name for field in fields(Readings)]
-    pairs = {n: (str(getattr(found, n)[0]), str(getattr(expected, n)[0])) for n in names}
+    pairs = {name: (_shown(found, name), _shown(expected, name)) for name in names}
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def _shown(readings: Readings, name: str) -> str:
+    value = getattr(readings, name)[0]
+    if name == "status" and value in list(Status):
+        return Status(value).name.lower()
+    # Eleven digits tell any two scores of 32 bits apart.
+    return f"{value:.11g}" if isinstance(value, float) else str(value)
 
 
 def _first_wrong_stage(
