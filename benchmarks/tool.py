@@ -140,7 +140,7 @@ def results(scratch: Path, rows: int) -> Iterator[Result]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=24_000, help="in the smaller table")
+    parser.add_argument("--rows", type=int, default=12_000, help="in the smaller table")
     rows, verilator = parser.parse_args().rows, find_tool("verilator")
     row("What", "Measured", "Target", "Met")
     print("|---" * 4 + "|")

@@ -8,6 +8,7 @@ import io
 import os
 import re
 import shutil
+import signal
 import zipfile
 
 import duckdb
@@ -15,10 +16,11 @@ import numpy as np
 import pytest
 from confined import confining
 from hls4ml_flow.models.dense import random_layers, save_onnx
+from scipy.io import savemat
 from test_data_table import write_workbook
 from test_data_waveforms import WRITERS
 
-from hls4ml_flow import build
+from hls4ml_flow import FlowError, build, isolation
 
 TRIALS = int(os.environ.get("HLS4ML_FLOW_TRIALS", "3"))
 NUMBERS = [b"0", b"-1", b"1", b"7", b"99999999999", b"1e308", b"NaN", b"null", b'"x"', b"[]"]
@@ -92,6 +94,31 @@ def test_recordings(confined, tmp_path, name):
     WRITERS[name](path := tmp_path / name)
     options = ["--window", 64, "--bands", 4, "--out", tmp_path / "out.csv"]
     assert_survives(confined, path, "features", path, *options)
+
+
+def test_a_matlab_file_that_crashes_its_reader(confined, tmp_path):
+    savemat(path := tmp_path / "a.mat", {"x": np.ones(100)})
+    content = bytearray(path.read_bytes())
+    content[176:178] = b"\xff\xff"  # The type of the numbers, which SciPy takes as an index.
+    path.write_bytes(content)
+    assert confined("features", path, "--window", 64, "--out", tmp_path / "out.csv").is_refusal
+
+
+def spin(_):
+    while True:
+        pass
+
+
+def die(_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@pytest.mark.parametrize("read", [spin, die])
+def test_a_reader_that_spins_or_dies_is_reported(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(isolation, "_SPARE_SECONDS", 0.1)
+    (path := tmp_path / "a.mat").touch()
+    with pytest.raises(FlowError, match=r"a\.mat is damaged"):
+        isolation.read_apart(read, path)
 
 
 @pytest.fixture(scope="module")
