@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.io
 from numpy.typing import NDArray
 
 from hls4ml_flow.data.columns import check_width, positional_names
 from hls4ml_flow.data.sources import check_exists, load_npz, map_npy, reading
 from hls4ml_flow.data.spool import release
 from hls4ml_flow.errors import FlowError
+from hls4ml_flow.isolation import read_apart
 from hls4ml_flow.spectrum.settings import MAX_CHANNELS, MIN_WINDOW
 
 RATE_NAME = re.compile(r"(.*\.)?(f_?s|sr|sampl(e|ing)[ _]?(rate|freq(uency)?))([ _]?hz)?", re.I)
@@ -128,15 +130,17 @@ def _read_tdms(path: Path) -> Iterator[Signals]:
             yield Signals(suffix, [signal(c, c.name) for c in channels], has_names=True)
 
 
+def _load_mat(path: Path) -> dict[str, NDArray[Any]]:
+    with path.open("rb") as opened:
+        # MATLAB may store whole doubles as narrow integers, which are no converter's counts.
+        return dict(_fields(scipy.io.loadmat(opened, mat_dtype=True, simplify_cells=True), ""))
+
+
 def _read_mat(path: Path) -> Iterator[Signals]:
     import h5py
-    from scipy.io import loadmat
 
     if not h5py.is_hdf5(path):
-        with path.open("rb") as opened:
-            # MATLAB may store whole doubles as narrow integers, which are no converter's counts.
-            content = loadmat(opened, mat_dtype=True, simplify_cells=True)
-        yield from _variables(dict(_fields(content, "")))
+        yield from _variables(read_apart(_load_mat, path))
         return
     with h5py.File(path, "r") as file:
         arrays = {}

@@ -26,6 +26,7 @@ from hls4ml_flow.importers.source import (
     Source,
     refusal,
 )
+from hls4ml_flow.isolation import read_apart
 from hls4ml_flow.network.builder import GraphBuilder
 from hls4ml_flow.network.tensor import Tensor
 from hls4ml_flow.records import Floats
@@ -35,7 +36,7 @@ _GIVE_HALVES = "Give its encoder as the model and its decoder as the decoder"
 
 def read_keras(path: Path, options: Options) -> Source:
     """A `.keras` or `.h5` file, or the folder of an unzipped `.keras` file."""
-    return read_saved(open_keras(path), options, str(path))
+    return read_saved(read_apart(open_keras, path), options, str(path))
 
 
 def read_saved(saved: SavedKeras, options: Options, what: str) -> Source:
