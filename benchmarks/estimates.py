@@ -1,0 +1,229 @@
+"""Estimates beside simulation and synthesis, on models that they were not fitted to.
+
+With --fit, the LUT weights are first fitted to other designs, and written into the package. The
+exit status is 1 if a target is missed. Measurements are cached by the digest of their RTL.
+"""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from hls4ml_flow.models import machine
+from hls4ml_flow.models.dense import random_layers, save_onnx
+from scipy.optimize import nnls
+
+from benchmarks.datasets import VARIABLE
+from benchmarks.hardware import row
+from benchmarks.published import build_options
+from hls4ml_flow import build, train
+from hls4ml_flow.boards import luts, nextpnr
+from hls4ml_flow.boards.catalogue import find_board
+from hls4ml_flow.boards.needs import area_of, needs_of, quantities
+from hls4ml_flow.boards.project import Project
+from hls4ml_flow.boards.toolchains import write_project
+from hls4ml_flow.console import console
+from hls4ml_flow.tools import cache_folder
+from hls4ml_flow.verification.design import Design, rtl_digest
+from hls4ml_flow.verification.simulate import run_rtl
+from hls4ml_flow.verilog.synthesis import synthesise, xc7_area
+
+TARGET = 0.15
+XC7, ECP5, ICE40 = "pynq-z2", "ulx3s-85f", "icebreaker"
+_SCATTER, _DOUBT = 0.03, 0.7
+"""Relative, of a design's LUTs around the formula, and of a weight around its guess."""
+_GUESSES = {
+    **{"serial": 2000, "parallel": 2400, "column": 90, "slope": 150, "way": 150, "deep_bit": 10},
+    **{"serial_state_bit": 10, "state_bit": 22, "window_bit": 5, "value_bit": 25, "sum_bit": 10},
+    **{"lane_bit": 2, "tree_bit": 1, "segment_bit": 15, "product_bit": 15, "operand_bit": 5},
+    **{"program_bit": 3, "unrolled": 1500, "word": 20, "comparison": 1, "test": 0.4, "choice": 1},
+    **{"clearing": 0.7, "constant_adder": 1, "split_product": 25, "spectrum": 1},
+}
+"""In LUTs of four inputs, from reading the RTL. They hold the weights that few designs exercise."""
+_SIX_INPUT_SHARE = 0.6
+_ONE_EACH = dict.fromkeys(["adder", "table", "shift_register", "memory"], 1.0)
+
+
+class Model(NamedTuple):
+    name: str
+    make: Callable[[Path], dict[str, Any]]
+    """Gives `build` its model and data."""
+
+
+def dense(*sizes: int, activation: str = "Relu") -> Model:
+    def make(folder: Path) -> dict[str, Any]:
+        path = save_onnx(random_layers(sizes, activation), folder / "model.onnx")
+        return {"model": path, "data": np.random.default_rng(0).normal(size=(200, sizes[0]))}
+
+    return Model(f"{'-'.join(map(str, sizes))} {activation}", make)
+
+
+def fans(name: str, features: int, conditions: int, **options: Any) -> Model:
+    """Briefly trained on simulated machines."""
+
+    def make(folder: Path) -> dict[str, Any]:
+        roles = {"features": machine.FEATURES[:features], "label": "label"}
+        roles["condition"] = machine.CONDITIONS[:conditions]
+        unit = None if options.get("baseline_rows") == 0 else "machine"
+        rows = machine.simulate(machines=6, rows=150)
+        train(rows, folder / "model", unit=unit, steps=60, **roles, **options)  # type: ignore[arg-type]
+        return {"model": folder / "model"}
+
+    return Model(f"Fans, {name}", make)
+
+
+def published(name: str) -> Model:
+    def make(folder: Path) -> dict[str, Any]:
+        models = Path(os.environ[VARIABLE], "models")
+        return {"model": models / name, **build_options(models, name), "multipliers": None}
+
+    return Model(f"`{name}`", make)
+
+
+Case = tuple[Model, str, dict[str, Any]]
+UNROLLED = {"unrolled": True}
+_BASELINES = fans("baselines", 16, 4, hidden=(16,), latent=4)
+_GRU = fans("GRU", 6, 1, form="gru", hidden=(6,), latent=2, window=4)
+_VAE = fans("VAE", 4, 2, model="vae", hidden=(4,), latent=2, baseline_rows=0)
+_SMALL, _WIDE = dense(8, 6, 8), dense(48, 40, 8, 40, 48)
+_TANH = dense(20, 16, 4, 16, 20, activation="Tanh")
+FITTED: list[Case] = [
+    *((_SMALL, board, {"multipliers": 1}) for board in (XC7, ECP5, ICE40)),
+    *((_WIDE, XC7, {"multipliers": count}) for count in (4, 32, 96)),
+    *((_TANH, board, {"multipliers": 8}) for board in (XC7, ECP5)),
+    *((_BASELINES, board, {"multipliers": 16}) for board in (XC7, ECP5, ICE40)),
+    *((_GRU, board, {"multipliers": 4}) for board in (XC7, ECP5)),
+    *((_VAE, board, UNROLLED) for board in (XC7, ECP5)),
+    (_WIDE, ECP5, {"multipliers": 32, "clock": 100}),
+    (_VAE, XC7, {"multipliers": 2}),
+    (_VAE, ICE40, {"multipliers": 1}),
+    (_SMALL, XC7, UNROLLED | {"clock": 300}),
+    (dense(12, 2, 12, activation="Sigmoid"), XC7, UNROLLED),
+]
+_CONV = fans("convolutions", 8, 2, form="conv", hidden=(6,), latent=3, window=8)
+_PLAIN = fans("no baselines", 10, 3, hidden=(6,), latent=2, baseline_rows=0)
+HELD_OUT: list[Case] = [
+    (dense(30, 24, 6, 24, 30, activation="Sigmoid"), XC7, {"multipliers": 48}),
+    (_CONV, XC7, {"multipliers": 8}),
+    (_PLAIN, XC7, UNROLLED),
+    (_PLAIN, ECP5, {"multipliers": 4}),
+    (dense(32, 64, 8, 64, 32), ECP5, {"multipliers": 16}),
+    (fans("12 features", 12, 1, hidden=(12,), latent=3), ICE40, {}),
+]
+HELD_OUT_THIRD_PARTY: list[Case] = [
+    (published("edge_dense_ae.onnx"), XC7, UNROLLED),
+    (published("hls4ml_ad08_qkeras.h5"), XC7, {"multipliers": 32}),
+]
+
+
+class Bench:
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._inputs = cache(lambda model: model.make(Path(tempfile.mkdtemp(dir=scratch))))
+
+    def build(self, case: Case) -> Design:
+        model, board, options = case
+        out = tempfile.mkdtemp(dir=self._scratch)
+        return build(**self._inputs(model) | options, out=out, board=board)
+
+
+def remembered(measure: Callable[[Design], Any], design: Design) -> Any:
+    name = f"{measure.__name__}-{design.record.board}-{rtl_digest(design.folder)}.json"
+    if not (path := cache_folder() / "measurements" / name).exists():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(measure(design)))
+    return json.loads(path.read_text())
+
+
+def area(design: Design) -> tuple[int, ...]:
+    """LUTs, DSP blocks and RAM blocks: by Yosys for AMD parts, and as nextpnr packs the others."""
+    project = Project.open(design.folder, None, None)
+    if project.board.uses_vivado:
+        return xc7_area(synthesise(design.folder / "rtl", design.record.name, "xc7"))
+    write_project(project)
+    used = nextpnr.packed(project)
+    cells = ("TRELLIS_COMB", "MULT18X18D", "DP16KD")
+    if project.board.family == "ice40":
+        cells = ("ICESTORM_LC", "ICESTORM_DSP", "ICESTORM_RAM")
+    return tuple(used[cell] for cell in cells)
+
+
+def cycles(design: Design) -> int:
+    return run_rtl(design, design.fixed.front.encode(design.rows())).latency_cycles
+
+
+def fitted_weights(designs: list[Design]) -> dict[str, float]:
+    """Least squares on the relative errors, with each weight drawn toward its guess."""
+    board = find_board(str(designs[0].record.board))
+    share = _SIX_INPUT_SHARE if board.uses_vivado else 1
+    guesses = {name: share * guess for name, guess in _GUESSES.items()} | _ONE_EACH
+    rows, wanted = [], []
+    for design in designs:
+        layout, measured = design.record.layout, remembered(area, design)[0]
+        found, needs = quantities(layout, board), needs_of(layout, board)
+        rows.append([found.get(name, 0) * guess / measured for name, guess in guesses.items()])
+        wanted.append(1 - (board.luts_for(needs) - needs.luts) / measured)
+    matrix = np.vstack([np.array(rows) / _SCATTER, np.eye(len(guesses)) / _DOUBT])
+    factors, _ = nnls(matrix, np.r_[np.array(wanted) / _SCATTER, [1 / _DOUBT] * len(guesses)])
+    return {name: guesses[name] * factor for name, factor in zip(guesses, factors, strict=True)}
+
+
+def fit(designs: list[Design]) -> None:
+    lines = ["# Written by `python -m benchmarks.estimates --fit`."]
+    for board, families in ((ICE40, ["ice40"]), (ECP5, ["ecp5"]), (XC7, ["xc7", "xcup"])):
+        weights = fitted_weights([design for design in designs if design.record.board == board])
+        for family in families:
+            lines += ["", f"[{family}]", *(f"{k} = {round(v, 3)}" for k, v in weights.items())]
+    luts.WEIGHTS_FILE.write_text("\n".join(lines) + "\n")
+    luts.weights.cache_clear()
+
+
+def compare(case: Case, design: Design, simulate: bool) -> bool:
+    record = design.record
+    estimate = area_of(record.layout, find_board(case[1]))
+    estimated = estimate.luts, estimate.dsps, estimate.ram_blocks
+    pairs = list(zip(estimated, remembered(area, design), strict=True))
+    latency = record.hardware.estimated_latency_cycles
+    simulated = remembered(cycles, design) if simulate else latency
+    size = "unrolled" if record.hardware.unrolled else record.hardware.multipliers
+    cells = [f"{ours:,} / {theirs:,}" for ours, theirs in pairs]
+    cells[0] += f" ({pairs[0][0] / pairs[0][1] - 1:+.0%})"
+    is_met = latency == simulated and all(abs(a - b) <= TARGET * b for a, b in pairs)
+    timing = f"{latency:,} / {simulated:,}" if simulate else ""
+    row(case[0].name, case[1], size, timing, *cells, "yes" if is_met else "NO")
+    return is_met
+
+
+def heading(title: str) -> None:
+    print(f"\n{title}, as estimated / measured:\n")
+    row("Model", "Board", "Multipliers", "Cycles", "LUTs", "DSPs", "RAM blocks", "Met")
+    print("|---" * 8 + "|")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fit", action="store_true", help="fit the LUT weights first")
+    options, console.quiet = parser.parse_args(), True
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch))
+        if options.fit:
+            fit(designs := [bench.build(case) for case in FITTED])
+            heading("Fitted to")
+            for case, design in zip(FITTED, designs, strict=True):
+                compare(case, design, simulate=False)
+        heading("Held out")
+        cases = HELD_OUT + HELD_OUT_THIRD_PARTY * (VARIABLE in os.environ)
+        met = [compare(case, bench.build(case), simulate=True) for case in cases]
+    if VARIABLE not in os.environ:
+        print(f"\nThird-party inputs are skipped, as {VARIABLE} is not set.")
+    return int(not all(met))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
