@@ -43,7 +43,7 @@ _GUESSES = {
     **{"serial_state_bit": 10, "state_bit": 22, "window_bit": 5, "value_bit": 25, "sum_bit": 10},
     **{"lane_bit": 2, "tree_bit": 1, "segment_bit": 15, "product_bit": 15, "operand_bit": 5},
     **{"program_bit": 3, "unrolled": 1500, "word": 20, "comparison": 1, "test": 0.4, "choice": 1},
-    **{"clearing": 0.7, "constant_adder": 1, "split_product": 25, "spectrum": 1},
+    **{"clearing": 0.7, "constant_adder": 1, "split_product": 25, "spectrum": 1, "bridge": 450},
 }
 """In LUTs of four inputs, from reading the RTL. They hold the weights that few designs exercise."""
 _SIX_INPUT_SHARE = 0.6
@@ -151,7 +151,7 @@ def area(design: Design) -> tuple[int, ...]:
     cells = ("TRELLIS_COMB", "MULT18X18D", "DP16KD")
     if project.board.family == "ice40":
         cells = ("ICESTORM_LC", "ICESTORM_DSP", "ICESTORM_RAM")
-    return tuple(used[cell] for cell in cells)
+    return tuple(used.get(cell, 0) for cell in cells)
 
 
 def cycles(design: Design) -> int:

@@ -5,7 +5,7 @@ import csv
 import pytest
 from distributed import LocalCluster
 
-from hls4ml_flow import FlowError, build, explore
+from hls4ml_flow import FlowError, build, explore, inspect
 
 
 def test_its_points_are_what_build_makes(small, tmp_path, cli):
@@ -22,6 +22,17 @@ def test_its_points_are_what_build_makes(small, tmp_path, cli):
         built = build(model, tmp_path / "ip", data=rows, condition="mode", **size).record.hardware
         assert int(point["latency_cycles"]) == built.estimated_latency_cycles
         assert int(point["luts"]) == built.estimated_area.luts
+
+
+def test_inspect_knows_the_cycles_without_data(small, tmp_path):
+    engine = inspect(small / "model.onnx").engine
+    built = build(small / "model.onnx", tmp_path, data=small / "rows.csv", ignore="mode")
+    hardware = built.record.hardware
+    assert (engine.multipliers, engine.cycles) == (
+        hardware.multipliers,
+        hardware.estimated_latency_cycles,
+    )
+    assert engine.area.luts == pytest.approx(hardware.estimated_area.luts, rel=0.15)
 
 
 def test_a_dask_cluster_takes_the_jobs(fleet_model, tmp_path):

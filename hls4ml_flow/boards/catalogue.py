@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from hls4ml_flow.boards.memories import LutRam, Mapped, mapped
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.records import Record
 from hls4ml_flow.sources import FIRMWARE
@@ -27,19 +28,19 @@ class Family(NamedTuple):
     most_soft_bits: int
     ram_shapes: tuple[tuple[int, int], ...]
     """The widths and depths that one RAM block can take, with a write port and a read port."""
-    lut_ram_depth: int
-    """A memory no deeper than this takes no RAM block."""
+    lut_rams: tuple[LutRam, ...]
     uses_vivado: bool
 
 
 _LUTS_PER_DSP = 40
 """For a product with a factor of two or three bits."""
 _RAM_18K = ((36, 512), (18, 1024), (9, 2048), (4, 4096), (2, 8192), (1, 16384))
+_AMD_LUT_RAMS = LutRam(6, 32, 8, 4), LutRam(3, 64, 8, 4)
 FAMILIES = {
-    "ice40": Family((16, 16), 3, ((16, 256), (8, 512), (4, 1024), (2, 2048)), 2, False),
-    "ecp5": Family((18, 18), 1, _RAM_18K, 32, False),
-    "xc7": Family((25, 18), 1, _RAM_18K, 64, True),
-    "xcup": Family((27, 18), 1, _RAM_18K, 64, True),
+    "ice40": Family((16, 16), 3, ((16, 256), (8, 512), (4, 1024), (2, 2048)), (), False),
+    "ecp5": Family((18, 18), 1, _RAM_18K, (LutRam(4, 16, 4, 6),), False),
+    "xc7": Family((25, 18), 1, _RAM_18K, _AMD_LUT_RAMS, True),
+    "xcup": Family((27, 18), 1, _RAM_18K, _AMD_LUT_RAMS, True),
 }
 
 
@@ -156,11 +157,15 @@ class Board(Record):
     def ram_blocks_for(self, needs: Needs) -> int:
         family = FAMILIES[self.family]
         block_bits = max(width * depth for width, depth in family.ram_shapes)
-        return -(-needs.memory_bits // block_bits) + sum(
-            min(-(-memory.width // w) * -(-memory.depth // d) for w, d in family.ram_shapes)
+        return -(-needs.memory_bits // block_bits) + sum(m.blocks for m in self.memories_for(needs))
+
+    def memories_for(self, needs: Needs) -> list[Mapped]:
+        family = FAMILIES[self.family]
+        return [
+            mapped(memory.width, memory.depth, family.ram_shapes, family.lut_rams)
             for memory in needs.memories
-            if memory.depth > family.lut_ram_depth and not self.takes_large_ram(memory)
-        )
+            if not self.takes_large_ram(memory)
+        ]
 
     def takes_large_ram(self, memory: Memory) -> bool:
         return memory.single_port and _large_rams(memory) <= self.large_rams

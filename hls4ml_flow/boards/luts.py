@@ -34,6 +34,10 @@ def engine_quantities(layout: Layout) -> dict[str, float]:
     state_bits = front.get("STATE_BITS", 0)
     return {
         "serial" if serial else "parallel": 1,
+        "way": ways * (not serial),
+        "deep_bit": ways * bits * ("DEEP" in engine),
+        "operand_bit": ways * bits * engine["HAS_OPERANDS"],
+        "program_bit": sum(layout.memories[name][0] for name in ("RUN", "PASS")),
         "column": front["COLUMNS"],
         "slope": ways * front["SLOPES"] * (not serial),
         "serial_state_bit" if serial else "state_bit": ways * state_bits,

@@ -14,18 +14,25 @@ FRAME_BYTES = 512
 
 
 def needs_of(layout: Layout, board: Board) -> Needs:
-    needs = Needs(products(layout)) if layout.is_unrolled else _engine_needs(layout)
-    bridge = [Memory(8, frame_bytes(layout))] if board.pins else []
-    return needs._replace(
-        memories=[*needs.memories, *bridge], luts=luts_of(quantities(layout, board), board.family)
-    )
+    return _blocks(layout, board)._replace(luts=luts_of(quantities(layout, board), board.family))
 
 
 def quantities(layout: Layout, board: Board) -> dict[str, float]:
     """What the LUTs are estimated from."""
-    if layout.is_unrolled:
-        return pipeline_quantities(layout)
-    return engine_quantities(layout) | {"spectrum": _engine_needs(layout).luts}
+    needs = _blocks(layout, board)
+    found = pipeline_quantities(layout) if layout.is_unrolled else engine_quantities(layout)
+    return found | {
+        "bridge": bool(board.pins) * board.uses_vivado,  # The other families always have one.
+        "spectrum": needs.luts,
+        "memory": sum(memory.luts for memory in board.memories_for(needs)),
+        "split_product": board.dsps_for(needs) - sum(number for number, _, _ in needs.multipliers),
+    }
+
+
+def _blocks(layout: Layout, board: Board) -> Needs:
+    needs = Needs(products(layout)) if layout.is_unrolled else _engine_needs(layout)
+    bridge = [Memory(8, frame_bytes(layout))] if board.pins else []
+    return needs._replace(memories=[*needs.memories, *bridge])
 
 
 def area_of(layout: Layout, board: Board | None) -> Area:

@@ -47,6 +47,14 @@ def synthesise(project: Project) -> None:
         find_tool("yosys").run(*_SYNTHESISE[1:], cwd=project.folder)
 
 
+def packed(project: Project) -> dict[str, int]:
+    """The cells of each kind that it takes, without placing them."""
+    synthesise(project)
+    run_yowasp(*_route(project), "--pack-only", cwd=project.folder)
+    report = json.loads((project.folder / _REPORT).read_text())
+    return {cell: count["used"] for cell, count in report["utilization"].items()}
+
+
 def implement(project: Project) -> Routed:
     folder = project.folder
     for stale in (_REPORT, project.bitstream):

@@ -8,6 +8,8 @@ from rich.table import Table
 
 from hls4ml_flow.boards.catalogue import Multipliers, Needs, boards
 from hls4ml_flow.console import results_console
+from hls4ml_flow.exploration.usual import UsualEngine, plain_front, usual_engine
+from hls4ml_flow.monitor.monitor import FrontEnd
 from hls4ml_flow.network.graph import INPUT, Activation, Combine, Dense, Loop, Network, every_node
 from hls4ml_flow.training.folder import is_model_folder, load_model_folder
 
@@ -34,6 +36,7 @@ class Inspection(NamedTuple):
     """Estimated."""
     boards: Sequence[tuple[str, list[str]]] = ()
     """Each board, with what it is estimated to lack."""
+    engine: UsualEngine | None = None
 
     @property
     def macs(self) -> int:
@@ -52,6 +55,11 @@ class Inspection(NamedTuple):
             for name, kind, *counts in self.layers:
                 table.add_row(name, kind, *(f"{count:,}" if count else "" for count in counts))
             out.print(table)
+            if engine := self.engine:
+                lines.append(
+                    f"With {engine.multipliers} multipliers: {engine.cycles:,} cycles, and on "
+                    f"{engine.area.board} {engine.area} (estimated, at {ASSUMED_BITS} bits)."
+                )
             lines.append(
                 f"{self.macs:,} MACs for each row, and {self.memory_bits / 1024:,.1f} kbit of "
                 f"memory (estimated, at {ASSUMED_BITS} bits). Boards, by memory and DSP blocks:"
@@ -78,7 +86,7 @@ def inspect(
     if is_model_folder(model):
         monitor = load_model_folder(model)[0].monitor
         found = Inspection(len(monitor.front.features), monitor.front.window, (), ())
-        return _described(found, monitor.network)
+        return _described(found, monitor.network, monitor.front)
     from hls4ml_flow.importers.model import read_structure  # ONNX Runtime is slow to import.
 
     structure = read_structure(
@@ -95,10 +103,13 @@ def inspect(
         f"{piece} at {where}. {remedy}" for piece, where, remedy in structure.unsupported
     ]
     found = Inspection(structure.features, structure.window, unsupported, structure.notes)
-    return _described(found, structure.network) if structure.network else found
+    if not structure.network:
+        return found
+    row = structure.network.inputs // structure.window
+    return _described(found, structure.network, plain_front(row, structure.window))
 
 
-def _described(found: Inspection, network: Network) -> Inspection:
+def _described(found: Inspection, network: Network, front: FrontEnd) -> Inspection:
     sizes, layers = network.sizes(), []
     for node, steps in every_node(network.nodes):
         outputs = sizes[node.name] // steps
@@ -118,4 +129,7 @@ def _described(found: Inspection, network: Network) -> Inspection:
     bits = ASSUMED_BITS * (sum(layer.parameters for layer in layers) + values)
     needs = Needs(multipliers=[_SMALLEST_ENGINE], memory_bits=bits)
     lacks = [(board.name, board.shortfalls(needs)) for board in boards()]
-    return found._replace(layers=layers, memory_bits=bits, boards=lacks)
+    engine = (
+        usual_engine(front, network, ASSUMED_BITS) if any(not lack for _, lack in lacks) else None
+    )
+    return found._replace(layers=layers, memory_bits=bits, boards=lacks, engine=engine)
