@@ -95,7 +95,10 @@ def draw_samples(
         add(found.fitted_blends, maker.blended(blends))
         add(found.fitted, real[is_fitted], spread, changing, maker.pushed(count // 6))
         advance(regime + 1)
-    return found._replace(searched_rows=np.concatenate(searched))
+    rows = np.concatenate(searched)
+    if dataset.excerpts:  # A window that shares samples with one that was seen is not held out.
+        rows = np.flatnonzero(dataset.overlapping(np.isin(np.arange(len(dataset)), rows)))
+    return found._replace(searched_rows=rows)
 
 
 def _maker(monitor: Monitor, regime: int, real: Floats, rng: np.random.Generator) -> FaultMaker:

@@ -65,6 +65,7 @@ def cycles_around_engine(fixed: FixedMonitor, shape: Shape, serial: bool = False
         conditioning = (front.mean.shape[1] - 1) * (period - 1) + slopes + 7
         conditioning += 7 * bool(front.machines) + 37
     window = ceil_div(front.gain.shape[1], shape.ways) + 2 if front.window > 1 else 0
+    conditioning += 3 * shape.deep  # Two of them are in the score.
     return header + search + conditioning + window + 3 + shape.ways.bit_length()
 
 
@@ -91,6 +92,7 @@ def assemble_monitor(
         "VALUE_BITS": network.bits,
         "REGIMES": regimes,
         "SLOTS": slots,
+        **program.shape.depth,
     }
     front = front_part(fixed.front, common, serial, front_room)
     program = refit(program, engine_room)
@@ -174,6 +176,7 @@ def write_monitor(
         "update/hf_model.sv",
         {
             **{key: layout.engine[key] for key in ("WAYS", "VALUE_BITS", "INPUT_GROUPS")},
+            **program.shape.depth,
             **update.loader_parameters(sections),
             "HARDWARE_ID": f"32'h{layout.hardware_id:08x}",
             "SELF_TEST_AT_RESET": "SELF_TEST_AT_RESET",
@@ -210,7 +213,7 @@ def write_monitor(
             model,
             replace(engine, nets={"rst": "model_rst"}),
             replace(assembly.back, parameters=back),
-            Part("monitor/hf_axil.sv"),
+            Part("monitor/hf_axil.sv", program.shape.depth),
         ],
         assignments=assignments,
         generated={"hf_registers.sv": render("hf_registers.sv.j2", fields=register_fields())},

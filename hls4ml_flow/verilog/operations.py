@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hls4ml_flow.network.graph import OPERATORS, Operator
+from hls4ml_flow.quantize.arithmetic import signed_bits
 from hls4ml_flow.records import Ints
 from hls4ml_flow.verilog.values import Format, Operation, Stage, Table, Tensor, Value
 
@@ -23,6 +24,17 @@ class Lowered:
     name: str = ""
     """Of the layer being lowered."""
 
+    @property
+    def value_bits(self) -> int:
+        """Of a word that holds any value, and any range that one is limited to."""
+        stages = [stage for operation in self.operations for stage in operation.stages]
+        formats = [self.input_format, *(stage.limit for stage in stages if stage.limit)]
+        return max(
+            2,
+            *(signed_bits(held.low, held.high) for held in formats),
+            *(signed_bits(stage.low, stage.high) for stage in stages),
+        )
+
     def input_value(self) -> Value:
         held = self.input_format
         return Value.whole(self.input, held.fraction, held.low, held.high)
@@ -35,6 +47,7 @@ class Lowered:
         fraction: int,
         patches: Ints | None = None,
         dropped: int = 0,
+        keeps_zeros: bool = False,
     ) -> Value:
         """`patch @ weights + bias` for each patch, each product losing its `dropped` low bits."""
         patches = np.arange(source.size)[None] if patches is None else patches
@@ -45,7 +58,7 @@ class Lowered:
         lows = ((positive * least + negative * most) >> dropped) - slack
         highs = ((positive * most + negative * least) >> dropped) + slack
         low, high = int((lows + bias).min()), int((highs + bias).max())
-        rows, columns = np.nonzero(weights)
+        rows, columns = np.nonzero((weights != 0) | keeps_zeros)
         outputs = np.arange(len(patches))[:, None] * len(bias) + columns
         size, entries = len(patches) * len(bias), np.tile(weights[rows, columns], len(patches))
         operation = Operation(
