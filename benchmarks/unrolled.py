@@ -31,7 +31,7 @@ from hls4ml_flow.training.folder import load_model_folder, save_model_folder
 from hls4ml_flow.training.options import PLAIN
 from hls4ml_flow.training.thresholds import calibrate
 from hls4ml_flow.unrolled.datapath import Datapath
-from hls4ml_flow.unrolled.monitor import module_text
+from hls4ml_flow.unrolled.monitor import assemble_pipeline, module_text
 from hls4ml_flow.unrolled.netlist import ADDER, Netlist
 from hls4ml_flow.verification.design import Design
 from hls4ml_flow.verification.reference import ReferenceGate
@@ -114,7 +114,7 @@ def narrowest_uniform(design: Design) -> tuple[Precision, FixedNetwork, Any]:
 def write_ours(design: Design, folder: Path) -> int:
     """The part of the pipeline that the baseline has too. Returns its stages."""
     network, bits = design.fixed.network, design.fixed.network.bits
-    netlist = Netlist(ADDER * stage_adders(design.record.clock_mhz))
+    netlist = Netlist(ADDER * int(design.record.layout.engine["STAGE_ADDERS"]))
     datapath = Datapath(netlist, bits)
     inputs = [netlist.port(f"x[{at * bits}+:{bits}]", *rails(bits)) for at in range(network.inputs)]
     tensors = datapath.network(network, inputs)
@@ -163,16 +163,21 @@ def encoder(scratch: Path) -> bool:
     network = whole.replace(nodes=nodes, residual=mean, contributions=mean)
     monitor = calibrate(trained.monitor.front, network, dataset)
     save_model_folder(trained.replace(monitor=monitor), dataset, scratch / "model")
-    design = build(scratch / "model", scratch / "build", unrolled=True, clock=ENCODER_MHZ)
+    design = build(
+        scratch / "model", scratch / "build", unrolled=True, board="kv260", clock=ENCODER_MHZ
+    )
     report, core = verify(design.folder), write_ours(design, scratch / "ours")
     hardware = report.hardware
-    print("\n| 57-32-16-3 VAE encoder, KL score | |\n|---|---|")
+    print("\n| 57-32-16-3 VAE encoder, KL score, for UltraScale+ | |\n|---|---|")
     row("Gate", "passed" if report.passed else "FAILED")
     row("Input beat to result, simulated", f"{hardware.latency_cycles} cycles")
     row("Of those, in the network", f"{core} cycles")
     row("Between rows, simulated", f"{hardware.interval_cycles} cycle")
     nanoseconds = (hardware.latency_cycles or 0) * 1000 / ENCODER_MHZ
     row(f"At {ENCODER_MHZ} MHz, not routed", f"{nanoseconds:g} ns (published: {PUBLISHED_NS} ns)")
+    features = monitor.front.features
+    slower = assemble_pipeline(design.fixed, features, stage_adders(ENCODER_MHZ)).latency_cycles
+    row("Pipelined for a 7-series part instead", f"{slower} cycles")
     row("Area, estimated", hardware.estimated_area)
     return report.passed and hardware.interval_cycles == 1
 

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from hls4ml_flow.models.dense import random_layers, save_onnx
 
 from hls4ml_flow import FlowError, build, project, score, verify
 from hls4ml_flow.data.dataset import Dataset
@@ -71,6 +72,16 @@ def test_projects_hold_the_pipeline_and_nothing_of_alkaids(unrolled, tmp_path, b
     sources = [path for path in (folder / "boards" / board).rglob("*") if path.suffix == ".sv"]
     assert any(path.stem.endswith("pipeline") for path in sources)
     assert not any("shift_adder" in path.read_text() for path in sources)
+
+
+def test_a_beat_of_64_words_runs_in_c_and_is_too_wide_for_a_dma(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(100, 33))
+    model = save_onnx(random_layers([33, 1, 33]), tmp_path / "model.onnx")
+    folder = build(model, tmp_path / "ip", data=rows, unrolled=True, tolerance=0.1).folder
+    hls, fixed = (score(folder, rows, using=using)["score"] for using in ("hls", "fixed"))
+    np.testing.assert_array_equal(hls, fixed)
+    with pytest.raises(FlowError, match=r"2,048 bits.*your own logic"):
+        project(folder, board="kv260")
 
 
 def every_kind_of_node(rng):

@@ -22,7 +22,7 @@ def write(folder: Path, project: Project) -> None:
     if board.processor:
         if (bits := design.record.hardware.input_beat_bits) > _WIDEST_DMA_BEAT:
             raise FlowError(
-                f"A row is a beat of {bits:,} bits, and AXI DMA sends at most {_WIDEST_DMA_BEAT:,}. "
+                f"A row is a beat of {bits:,} bits, past AXI DMA's {_WIDEST_DMA_BEAT:,}. "
                 "Feed the packaged IP from your own logic, or build without --unrolled."
             )
         files = [f"ip/{path}" for path in ("component.xml", *write_ip(folder / "ip", design))]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hls4ml_flow.tools import compiled, find_compiler, run, watching
 
-_FLAGS = ["-O2", "-std=c++14", "-w", '-DWEIGHTS_DIR="."']
+_FLAGS = ["-O2", "-std=c++14", "-w", "-DAP_INT_MAX_W=2048", '-DWEIGHTS_DIR="."']
 
 
 def compile_hls(folder: Path, name: str) -> Path:

@@ -63,7 +63,8 @@ def _coarsest(trials: Trials, precision: Precision, rng: np.random.Generator) ->
     base = trials.network(precision)
     unroller = Unroller(monitor.network, base, trials.extents, calibration, rng)
     limits = [(sample, trials.margin) for sample in samples.rows + samples.unfitted_rows]
-    passes = trials.check(limits + [(sample, _FAULT_MARGIN) for sample in samples.faults])
+    limits += [(sample, _FAULT_MARGIN) for sample in samples.faults + samples.blends]
+    passes = trials.check(limits)
 
     def network_at(exponent: float) -> FixedNetwork:
         return unroller.network_at(trials.tolerance**2 * 2.0**exponent)
