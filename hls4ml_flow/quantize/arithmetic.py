@@ -14,7 +14,10 @@ def to_integers(values: Floats, fraction: int | Ints) -> Ints:
 
 def to_saturated(values: Floats, fraction: int | Ints, low: int, high: int) -> Ints:
     with np.errstate(over="ignore"):
-        return to_integers(np.clip(np.ldexp(values, fraction), low, high), 0)
+        scaled = np.asarray(values * np.ldexp(1.0, fraction))
+    np.clip(scaled, low, high, out=scaled)
+    scaled += 0.5
+    return np.floor(scaled, out=scaled).astype(np.int64)
 
 
 def shift_rounding(values: Ints, shift: int, rounding: Rounding = "half_up") -> Ints:

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from hls4ml_flow.monitor.monitor import Inputs
-from hls4ml_flow.monitor.readings import TOP_FEATURES, blocks, top_features
+from hls4ml_flow.monitor.readings import TOP_FEATURES, blocks
 from hls4ml_flow.network.graph import (
     INPUT,
     Combine,
@@ -20,6 +20,7 @@ from hls4ml_flow.network.graph import (
     Loop,
     Step,
     Tensors,
+    every_node,
     flatten,
     multiply,
     run_nodes,
@@ -30,6 +31,7 @@ from hls4ml_flow.records import Floats, Ints, Record
 
 SCORE_BITS = 32
 FULL_SCALE = 2**SCORE_BITS - 1
+_EXACT_IN_FLOATS = 2**53
 
 
 class FixedDense(Step):
@@ -55,7 +57,7 @@ class FixedDense(Step):
 
     def apply(self, tensors: Mapping[str, Ints], bits: int) -> Ints:
         # Floating point is exact this far, and BLAS is much faster.
-        kind = np.float64 if self.bound(bits) < 2**53 else np.int64
+        kind = np.float64 if self.bound(bits) < _EXACT_IN_FLOATS else np.int64
         products = multiply(
             tensors[self.source].astype(kind), self.patches, self.weights.astype(kind)
         )
@@ -152,17 +154,15 @@ class FixedNetwork(Record):
         """Scores, reconstruction errors and top features. A saturated row scores `FULL_SCALE`."""
         scores = np.empty((2, len(inputs)), np.int64)
         top = np.empty((len(inputs), TOP_FEATURES), np.int64)
+        apply = _InFloats(self)
         for block in blocks(len(inputs), max(self.sizes().values())):
-            tensors = self.run(inputs[block])
+            tensors = run_nodes(self.nodes, {INPUT: inputs[block].astype(float, order="F")}, apply)
             scores[:, block] = self._scores(tensors)
-            top[block] = top_features(tensors[self.contributions])
+            top[block] = _top_features(tensors[self.contributions])
         return scores[0], scores[1], top
 
-    def _scores(self, tensors: Mapping[str, Ints]) -> Ints:
-        sums = {
-            name: np.einsum("ij,ij->i", tensors[name], tensors[name])
-            for name in {self.residual, *self.terms}
-        }
+    def _scores(self, tensors: Mapping[str, Floats]) -> Ints:
+        sums = {name: self._squares(tensors[name]) for name in {self.residual, *self.terms}}
         total = sum(sums[name] for name in self.terms)
         scores = np.array([total, sums[self.residual]]) >> self.score_shift
         saturated = (scores >= FULL_SCALE).any(axis=0)
@@ -172,3 +172,70 @@ class FixedNetwork(Record):
                 saturated |= ((tensor == low) | (tensor == high)).any(axis=1)
         scores[:, saturated] = FULL_SCALE
         return scores
+
+    def _squares(self, values: Floats) -> Ints:
+        is_exact = values.shape[1] * 4 ** (self.bits - 1) < _EXACT_IN_FLOATS
+        held = values if is_exact else values.astype(np.int64)
+        return np.asarray(np.einsum("ij,ij->i", held, held), np.int64)
+
+
+def _top_features(contributions: Floats) -> Ints:
+    """As `top_features`. With its position in its low bits, a magnitude needs no slow `argmax`."""
+    count = contributions.shape[1]
+    span = 1 << count.bit_length()
+    keys = np.abs(contributions).astype(np.int64)
+    keys *= span
+    keys += np.arange(span - 1, span - 1 - count, -1)
+    top, rows = np.full((TOP_FEATURES, len(keys)), -1), np.arange(len(keys))
+    for places in top[:count]:
+        places[:] = ~keys.max(axis=1) & span - 1
+        keys[rows, places] = -1
+    return top.T
+
+
+class _InFloats:
+    """`FixedNetwork.apply` on integers that are held as doubles, which spares BLAS the conversions.
+
+    Each column of a tensor is contiguous, so that NumPy's inner loops run along the rows.
+    """
+
+    def __init__(self, network: FixedNetwork) -> None:
+        self._network, self._rails = network, rails(network.bits)
+        self._layers = {
+            node.name: (
+                np.ldexp(node.weights.T, -node.shift),
+                np.ldexp(node.bias[:, None], -node.shift) + 0.5,
+            )
+            for node, _ in every_node(network.nodes)
+            if isinstance(node, FixedDense)
+            and not node.grid
+            and node.bound(network.bits) + (1 << node.shift) < _EXACT_IN_FLOATS
+        }
+        needed = {network.residual, network.contributions, *network.terms, *network.watched}
+        needed.update(*(n.reads() for n in network.nodes if not isinstance(n, FixedRelu)))
+        # What only a ReLU reads is rectified as it is clipped.
+        self._rectified = {n.name for n in network.nodes if n.name in self._layers} - needed
+
+    def __call__(self, node: FixedNode, tensors: Tensors) -> Floats:
+        source, (low, high) = tensors[node.source], self._rails
+        if isinstance(node, FixedRelu):
+            return source if node.source in self._rectified else np.clip(source, 0, high)
+        if isinstance(node, Gather):
+            return node.apply(tensors)
+        if isinstance(node, FixedCombine):
+            result = node.apply(tensors)
+            if node.shift:
+                result = np.floor(result * 2.0**-node.shift + 0.5)
+        elif isinstance(node, FixedDense) and node.name in self._layers:
+            weights, bias = self._layers[node.name]
+            if node.patches is None:
+                result = weights @ source.T
+                result += bias
+                result = result.T
+            else:
+                result = flatten(multiply(source, node.patches, weights.T) + bias.T)
+            np.floor(result, out=result)
+        else:
+            integers = {name: tensors[name].astype(np.int64) for name in node.reads()}
+            return self._network.apply(node, integers).astype(float)
+        return np.clip(result, 0 if node.name in self._rectified else low, high, out=result)
