@@ -73,7 +73,8 @@ class Dataset:
 
     def complete(self) -> Bools:
         """The rows with a finite value in every cell that scoring needs. The rest are invalid."""
-        complete = np.asarray(np.isfinite(self.features).all(axis=1))
+        complete = np.ones(len(self), bool)
+        complete[np.flatnonzero(~np.isfinite(self.features)) // self.features.shape[1]] = False
         for values in (*self.conditions.values(), *([] if self.units is None else [self.units])):
             complete &= np.isfinite(values) if values.dtype.kind == "f" else values != ""
         return complete

@@ -82,6 +82,8 @@ def prepared_from(
     known = regime != UNKNOWN
 
     def spread(column: NDArray[Any]) -> NDArray[Any]:
+        if len(column) == len(known):
+            return column
         full = np.zeros((len(known), *column.shape[1:]), column.dtype)
         full[known] = column
         return full

@@ -91,9 +91,11 @@ class FixedFront(Record):
 
     def prepare(self, words: Words) -> Prepared:
         regime = self.regime(words)
-        known = regime != UNKNOWN
+        known = slice(None) if (regime != UNKNOWN).all() else regime != UNKNOWN  # Spares a copy.
         values = self._condition(words.features[known], regime[known], words.conditions[known])
-        saturated = np.asarray(((values == self.limit) | (values == ~self.limit)).any(axis=1))
+        saturated = np.zeros(len(values), bool)
+        at_limit = np.flatnonzero((values == self.limit) | (values == ~self.limit))
+        saturated[at_limit // values.shape[1]] = True
         if self.machines:
             tracked = self.machines.track(values, saturated, words.machine[known])
         else:
@@ -104,13 +106,14 @@ class FixedFront(Record):
         )
 
     def _condition(self, features: Ints, regime: Ints, conditions: Ints) -> Ints:
-        difference = -self.mean[regime]
+        difference = (-self.mean).take(regime, axis=0)
         difference[:, : features.shape[1]] += features
         if self.slope is not None:
             trend = sum(c[:, None] * self.slope[regime, i] for i, c in enumerate(conditions.T))
             difference -= trend >> self.slope_shift
-        product = np.clip(difference, *rails(self.difference_bits)) * self.gain[regime]
-        return np.clip(shift_rounding(product, self.shift), ~self.limit, self.limit)
+        product = np.clip(difference, *rails(self.difference_bits), out=difference)
+        product *= self.gain.take(regime, axis=0)
+        return np.clip(shift_rounding(product, self.shift), ~self.limit, self.limit, out=product)
 
 
 def quantize_front(
@@ -186,6 +189,7 @@ def _condition_fractions(regimes: Regimes) -> Ints:
 
 def _to_words(values: Floats, fraction: int | Ints) -> Ints:
     missing = np.isnan(values)
-    words = to_saturated(np.where(missing, 0, values), fraction, -WORD_MAX, WORD_MAX)
+    present = np.where(missing, 0, values) if missing.any() else values
+    words = to_saturated(present, fraction, -WORD_MAX, WORD_MAX)
     words[missing] = MISSING
     return words
