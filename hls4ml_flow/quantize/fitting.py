@@ -84,11 +84,11 @@ class Fitter:
         calibration: Calibration,
         extents: Mapping[str, Floats],
         rng: np.random.Generator,
-        fine_tune: bool = False,
     ) -> None:
         self._network, self._calibration = network, calibration
-        self._rng, self._fine_tune = rng, fine_tune
+        self._rng = rng
         self._layers = {layer.name: layer for layer in fittable_layers(network)}
+        self.weights = sum(layer.weights.size for layer in self._layers.values())
         tensors = network.run(calibration.inputs)
         gradients = error_gradients(network, tensors, calibration.floors, rng)
         self._metrics = metrics(network, tensors, gradients, self._layers)
@@ -108,7 +108,9 @@ class Fitter:
             if isinstance(n, Activation) and n.function == "relu"
         }
 
-    def plan(self, precision: Precision, fine_share: float | None = None) -> Plan:
+    def plan(
+        self, precision: Precision, fine_share: float | None = None, fine_tune: bool = False
+    ) -> Plan:
         """`fine_share` of the weights get the low bits, or else `precision.fine_channels`."""
         channels, gains = self._channels, np.ones(self._channels.count)
         fine = {name: np.ones(len(layer.bias), bool) for name, layer in self._layers.items()}
@@ -139,7 +141,7 @@ class Fitter:
         by_tensor = {name: gains[elements] for name, elements in channels.elements.items()}
         ranges = ranges_of({name: self._extents[name] * by_tensor[name] for name in by_tensor})
         scaled = {name: found for name, found in by_tensor.items() if (found != 1).any()}
-        rounder = partial(self._round, network, gains, fine, precision, {})
+        rounder = partial(self._round, network, gains, fine, precision, fine_tune, {})
         return Plan(precision, network, ranges, rounder, scaled, fine)
 
     def _weight_table(self, name: str, gains: Floats, fine: Bools, precision: Precision) -> Table:
@@ -171,7 +173,7 @@ class Fitter:
             ranked = np.sort(worth[name])[::-1]
             for part in np.split(ranked, range(together, len(ranked), together)):
                 offers.append((part.mean(), name, len(part)))
-        left = share * sum(layer.weights.size for layer in self._layers.values())
+        left = share * self.weights
         counts = dict.fromkeys(self._layers, 0)
         for _, name, count in sorted(offers, reverse=True):
             if (weights := count * len(self._layers[name].weights)) <= left:
@@ -185,24 +187,25 @@ class Fitter:
         gains: Floats,
         fine: Mapping[str, Bools],
         precision: Precision,
+        fine_tune: bool,
         known: dict[bytes, Network],
         fractions: Mapping[str, Ints],
     ) -> Network:
         key = np.concatenate([*fractions.values()]).tobytes()
         if key not in known:
+            channels = self._channels
+            rows, columns, elements = channels.rows, channels.columns, channels.elements
             grids = {
                 name: LayerGrid(
                     row_steps=2.0 ** -fractions[name],
                     column_steps=_coarseness(fine[name], precision),
                     bits=precision.weight_bits,
-                    row_gains=gains[self._channels.rows[name]],
-                    column_gains=gains[self._channels.columns[name]],
-                    metric=self._metrics[name],
-                    exact_source=self._sources[layer.source],
+                    metric=self._metrics[name].scaled(gains[rows[name]], gains[columns[name]]),
+                    exact_source=self._sources[layer.source] * gains[elements[layer.source]],
                 )
                 for name, layer in self._layers.items()
             }
-            known[key] = round_layers(network, grids, self._calibration, self._fine_tune)
+            known[key] = round_layers(network, grids, self._calibration, fine_tune)
         return known[key]
 
 

@@ -55,6 +55,11 @@ class Precision(Record):
     fine_channels: tuple[int, ...] = ()
     """With `low_bits`, how many channels of each fitted layer are fine."""
 
+    @property
+    def weight_widths(self) -> str:
+        narrow = f"{self.weight_bits - self.low_bits} or " if self.low_bits else ""
+        return f"{narrow}{self.weight_bits}"
+
 
 Rounder = Callable[[dict[str, Ints]], Network]
 """Given the fraction bits of each row of each layer's weights, the network with rounded weights."""

@@ -86,7 +86,7 @@ def draw_samples(
         extreme = maker.at_levels(np.full(count - count // 3, float(ACCURATE_UP_TO)))
         add(found.faults, extreme, maker.pushed(count // 3))
         add(found.changing_faults, maker.changing(count // 2))
-        add(found.blends, maker.blended(blends))
+        add(found.blends, maker.blended(2 * blends))
 
         rng = np.random.default_rng([_FIT_STREAM, seed, regime])
         maker = _maker(monitor, regime, real[is_fitted], rng)

@@ -12,9 +12,9 @@ from hls4ml_flow.quantize.feedback import Feedback
 from hls4ml_flow.quantize.samples import Samples
 from hls4ml_flow.records import Floats
 
-_BLEND_SHARE = 0.5
+_BLEND_SHARE = 0.35
 """Few unseen rows leave no room for an outlier, so their stand-ins aim at this share of the error."""
-_SIDEWAYS = 0.01
+SIDEWAYS = 0.01
 """The size of error at which its own square starts to count beside its product with the residual."""
 _IDLE = 0.003
 _ROW_DAMPING, _COLUMN_DAMPING = 0.03, 0.003
@@ -33,6 +33,8 @@ class Calibration(NamedTuple):
     scores: Floats
     """Shape (2, rows): the float score, and the reconstruction error."""
     floors: Floats
+    squared: dict[str, Floats]
+    """The tensors whose squares make up those."""
 
     @classmethod
     def of(cls, monitor: Monitor, samples: Samples, rng: np.random.Generator) -> Self:
@@ -47,7 +49,10 @@ class Calibration(NamedTuple):
         most = max(_FEWEST_ROWS, _MOST_VALUES // sum(monitor.network.sizes().values()))
         rows = rng.permutation(sum(map(len, inputs)))[:most]
         floor = np.maximum(np.vstack(floors)[rows].T, np.finfo(np.float32).tiny)
-        return cls(np.vstack(inputs)[rows], np.vstack(scores)[rows].T, floor)
+        network, shown = monitor.network, np.vstack(inputs)[rows]
+        tensors = network.run(shown)
+        squared = {name: tensors[name] for name in (network.residual, *network.terms)}
+        return cls(shown, np.vstack(scores)[rows].T, floor, squared)
 
 
 def score_gradients(network: Network, tensors: Mapping[str, Floats], factors: Floats) -> Tensors:
@@ -68,7 +73,7 @@ def error_gradients(
     factors[1] *= rng.choice([-1, 1], floors.shape[1]) * (network.terms != (network.residual,))
     seeds = score_gradients(network, tensors, factors)
     # An error at right angles to the residual still adds its own square to the score.
-    spread = np.sqrt(_SIDEWAYS * network.scale / floors[0])[:, None]
+    spread = np.sqrt(SIDEWAYS * network.scale / floors[0])[:, None]
     for seed in seeds.values():
         seed += spread * rng.standard_normal(seed.shape, np.float32)
     return backward(network.nodes, tensors, seeds)
@@ -96,7 +101,17 @@ class Moment(NamedTuple):
 
     def feedbacks(self, steps: Floats) -> list[tuple[slice, Feedback]]:
         """For errors that are counted in these steps."""
-        return [(p, Feedback.of(block * steps[p] * steps[p, None])) for p, block in self.blocks]
+        return [(p, Feedback.of(block)) for p, block in self.scaled(steps).blocks]
+
+    def scaled(self, steps: Floats) -> "Moment":
+        return Moment([(p, block * steps[p] * steps[p, None]) for p, block in self.blocks])
+
+    def inverse_root(self) -> "Moment":
+        """`R`, triangular, such that `R.T @ self @ R` is the identity."""
+        return Moment([(p, np.linalg.inv(np.linalg.cholesky(block)).T) for p, block in self.blocks])
+
+    def times(self, matrix: Floats, transposed: bool = False) -> Floats:
+        return np.vstack([(b.T if transposed else b) @ matrix[p] for p, b in self.blocks])
 
     def prices(self, steps: Floats) -> Floats:
         """The cost of a unit error in each place, after feedback in the order these steps give."""
@@ -113,6 +128,11 @@ class Metric(NamedTuple):
     """What each of `layer_inputs` counts for. They add up to 1."""
     result_prices: Floats
     """For each column, the cost of a unit error in its results."""
+
+    def scaled(self, row_gains: Floats, column_gains: Floats) -> "Metric":
+        """For the layer whose inputs and results are multiplied by these."""
+        rows, columns = self.rows.scaled(row_gains), self.columns.scaled(1 / column_gains)
+        return Metric(rows, columns, self.shares, self.result_prices / column_gains**2)
 
     @property
     def scarcity(self) -> float:

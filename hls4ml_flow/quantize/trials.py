@@ -35,6 +35,9 @@ class Trials:
         with progress("Making synthetic faults", len(monitor.threshold)) as advance:
             self.samples = samples = draw_samples(monitor, dataset, seed, advance)
         self.judged = samples.rows + samples.faults
+        self.judged_if_fitted = (
+            self.judged + samples.unfitted_rows + samples.blends + samples.changing_faults
+        )
         self.extents, self._points = extents(monitor, self.judged), BinaryPoints(monitor.network)
         # Where the score leaves it out, the reconstruction error can be the larger of the two.
         errors = [

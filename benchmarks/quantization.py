@@ -1,0 +1,216 @@
+"""Stored weight bits, the time of `build` and the integer reference's speed, beside their targets."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from hls4ml_flow.models.dense import random_layers, save_onnx
+
+from benchmarks.datasets import VARIABLE, fd002
+from benchmarks.hardware import row
+from benchmarks.published import build_options
+from hls4ml_flow import build, train, verify
+from hls4ml_flow.hls.graph import model_graph
+from hls4ml_flow.network.graph import INPUT
+from hls4ml_flow.quantize.formats import Precision
+from hls4ml_flow.quantize.gate import accuracy
+from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS, cheapest_nearest
+from hls4ml_flow.quantize.trials import Trials
+from hls4ml_flow.training.options import PLAIN
+from hls4ml_flow.verification.design import Design, open_build
+from hls4ml_flow.verification.fault_rows import fault_rows
+from hls4ml_flow.verilog.lowering import lower
+from hls4ml_flow.verilog.program import assemble
+from hls4ml_flow.verilog.room import Room, refit
+from hls4ml_flow.verilog.schedule import Scheduler
+
+AD01 = "mlperf_ad01.h5"
+SEEDS = (0, 1, 2)
+SAVINGS = {"ad01": 0.35, "FD002": 0.20}
+MOST_SECONDS, MOST_GROWTH, LEAST_SPEED_UP = 60, 12, 50
+_SIMULATED_MACS = 10**7
+_TIMED_CELLS = 2**21
+"""Of the rows that are scored at once, as `score` does."""
+
+Line = tuple[Sequence[object], bool]
+"""The cells of a table's row, and whether its target is met."""
+
+
+def narrowest_uniform(design: Design) -> tuple[int, int]:
+    """The width and stored bits of the narrowest nearest rounding that passes, with no margin.
+
+    It has the build's engine, and is judged on the rows and faults that `verify` uses.
+    """
+    record, monitor, rows = design.record, design.monitor, design.rows()
+    trials = Trials(monitor, rows, record.tolerance, record.seed)
+    usual = cheapest_nearest(trials, MAX_BITS)
+    exact, searched = monitor.read(rows), np.isin(np.arange(len(rows)), record.searched_rows)
+    faults = fault_rows(monitor, rows, exact, record.seed)
+    faulty = monitor.read(faults)
+
+    def passes(precision: Precision) -> bool:
+        fixed = trials.monitor_of(trials.network(precision))
+        found = fixed.read(rows)
+        groups = (
+            (exact, found, searched),
+            (exact, found, ~searched),
+            (faulty, fixed.read(faults), True),
+        )
+        for theirs, ours, among in groups:
+            for regime in range(len(monitor.threshold)):
+                part = among & (theirs.regime == regime)
+                result = accuracy(
+                    monitor, regime, theirs.take(part), ours.take(part), record.tolerance
+                )
+                if result.failures(record.tolerance):
+                    return False
+        return True
+
+    widths = (usual.replace(weight_bits=bits) for bits in range(MIN_BITS, MAX_BITS + 1))
+    precision = next(filter(passes, widths))
+    lowered, _ = lower(model_graph(trials.network(precision), "Verilog", "uniform"))
+    program = assemble(lowered, Scheduler(lowered).schedule(record.hardware.engine))
+    return precision.weight_bits, refit(program, Room()).weight_bits
+
+
+def saving(name: str, design: Design, note: str = "") -> Line:
+    report, precision = verify(design.folder), design.record.precision
+    width, uniform = narrowest_uniform(design)
+    saved = 1 - report.hardware.weight_bits / uniform
+    errors = (
+        max(getattr(c, g).error_p99 for c in report.conditions) for g in ("held_out", "faults")
+    )
+    cells = (
+        name + note,
+        design.record.seed,
+        f"{uniform:,} ({width})",
+        f"{report.hardware.weight_bits:,} ({precision.weight_widths})",
+        f"{saved:.1%}",
+        " / ".join(f"{error:.2%}" for error in errors),
+        f"{SAVINGS[name]:.0%}",
+    )
+    return cells, report.passed and saved >= SAVINGS[name]
+
+
+def savings(models: Path, scratch: Path) -> Iterator[Line]:
+    for seed in SEEDS:
+        options = build_options(models, AD01)
+        yield saving("ad01", build(models / AD01, scratch / "ad01", seed=seed, **options))
+    rows = fd002(0).rows
+    for seed in SEEDS:
+        model, healthy = scratch / "model", rows.take(~rows.faulty)
+        train(healthy, model, condition=list(rows.conditions), seed=seed, **PLAIN)
+        yield saving("FD002", build(model, scratch / "fd002", seed=seed))
+    tuned = build(model, scratch / "tuned", seed=SEEDS[-1], fine_tune=True)
+    yield saving("FD002", tuned, " `--fine-tune`")
+
+
+def build_seconds(model: Path, rows: Any, scratch: Path, *flags: str) -> float:
+    np.save(scratch / "rows.npy", rows)
+    command = [sys.executable, "-m", "hls4ml_flow", "build", str(model), *flags]
+    command += ["--data", str(scratch / "rows.npy"), "--out", str(scratch / "timed")]
+    before = os.times()
+    subprocess.run(command, check=True, capture_output=True)
+    after = os.times()
+    return sum(after[2:4]) - sum(before[2:4])
+
+
+def growth(what: str, counts: Sequence[int], seconds: Sequence[float]) -> Iterator[Line]:
+    for (few, short), (many, long) in pairwise(zip(counts, seconds, strict=True)):
+        measured = f"{short:.1f} to {long:.1f} s: {long / short:.1f} times"
+        cells = f"{few:,} to {many:,} {what}", measured, f"{MOST_GROWTH} times"
+        yield cells, long <= MOST_GROWTH * short
+
+
+def build_times(models: Path, scratch: Path) -> Iterator[Line]:
+    seconds = build_seconds(
+        models / AD01, build_options(models, AD01)["data"], scratch, "--window=5"
+    )
+    yield ("ad01", f"{seconds:.1f} s", f"{MOST_SECONDS} s"), seconds < MOST_SECONDS
+
+    def untrained(sizes: list[int], count: int) -> float:
+        model = save_onnx(random_layers(sizes), scratch / "model.onnx")
+        return build_seconds(
+            model, np.random.default_rng(0).normal(size=(count, sizes[0])), scratch
+        )
+
+    shapes = [[5 * n, *[n] * 4, 8, *[n] * 4, 5 * n] for n in (40, 128, 407)]
+    weights = [sum(a * b for a, b in pairwise(sizes)) for sizes in shapes]
+    yield from growth("weights", weights, [untrained(sizes, 200) for sizes in shapes])
+    counts = [10**4, 10**5, 10**6]
+    yield from growth("rows", counts, [untrained([14, 32, 4, 32, 14], count) for count in counts])
+
+
+def rate(run: Callable[[], object], rows: int) -> float:
+    """Rows for each second of CPU time, in the best of five runs."""
+    seconds = []
+    for _ in range(5):
+        start = time.process_time()
+        run()
+        seconds.append(time.process_time() - start)
+    return rows / min(seconds)
+
+
+def speed(name: str, design: Design, scratch: Path) -> Line:
+    """The reference starts from raw rows and ends in alarms. hls4ml has only the network to run."""
+    fixed, rows, network = design.fixed, design.rows(), design.fixed.network
+    rows = rows.take(np.arange(_TIMED_CELLS // network.inputs) % len(rows))
+    graph = model_graph(network, "Vitis", "timed")
+    graph.config.config["OutputDir"] = str(scratch / f"hls_{network.inputs}")
+    graph.compile()
+    inputs = fixed.front.prepare(fixed.front.encode(rows)).inputs
+    few = inputs[: _SIMULATED_MACS // design.record.hardware.macs]
+    floats = np.ldexp(few, -network.fractions[INPUT])
+    if (graph.predict(floats)[:, 0] != network.score(few)[0]).any():
+        raise SystemExit(f"The C simulation of {name} differs from the integer reference.")
+    theirs = rate(lambda: graph.predict(floats), len(few))
+    ours = rate(lambda: fixed.read(rows), len(rows))
+    cells = name, round(theirs), round(ours), f"{ours / theirs:.0f}", LEAST_SPEED_UP
+    return cells, ours >= LEAST_SPEED_UP * theirs
+
+
+def speeds(scratch: Path) -> Iterator[Line]:
+    yield speed("FD002, 14-32-4-32-14", open_build(scratch / "fd002"), scratch)
+    model = save_onnx(random_layers([64, 32, 8, 32, 64]), scratch / "model.onnx")
+    rows = np.random.default_rng(0).normal(size=(2000, 64))
+    yield speed("Untrained 64-32-8-32-64", build(model, scratch / "middle", data=rows), scratch)
+    yield speed("ad01", open_build(scratch / "ad01"), scratch)
+
+
+def table(heads: Sequence[str], lines: Iterator[Line]) -> bool:
+    found = list(lines)
+    print()
+    row(*heads, "Met")
+    print("|---" * (len(heads) + 1) + "|")
+    for cells, is_met in found:
+        row(*cells, "yes" if is_met else "**no**")
+    return all(is_met for _, is_met in found)
+
+
+def main() -> int:
+    if VARIABLE not in os.environ:
+        print(f"Skipped: {VARIABLE} does not name the folder of third-party data and models.")
+        return 0
+    models = Path(os.environ[VARIABLE], "models")
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        heads = "Model", "Seed", "Uniform", "Fitted", "Saved", "p99: held out / faults", "Target"
+        met = [
+            table(heads, savings(models, scratch)),
+            table(("`build`", "CPU time", "Target"), build_times(models, scratch)),
+            table(
+                ("Rows a second", "C simulation", "Reference", "Times", "Target"), speeds(scratch)
+            ),
+        ]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

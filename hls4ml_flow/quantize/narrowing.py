@@ -1,0 +1,140 @@
+"""The search for the narrowest fitted weights, and for a fit to widths that are given."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from hls4ml_flow.network.graph import every_node
+from hls4ml_flow.quantize.arithmetic import signed_bits
+from hls4ml_flow.quantize.fitting import Fitter, Plan
+from hls4ml_flow.quantize.formats import Precision
+from hls4ml_flow.quantize.network import FixedNetwork, FixedTable
+from hls4ml_flow.quantize.sensitivity import Calibration
+from hls4ml_flow.quantize.trials import Trials
+
+_FEWEST_BITS = 4
+_FAULT_MARGIN, _LEAST_MARGIN = 0.65, 0.8
+"""Shares of the tolerance. Faults are never few, so they need less room than rows."""
+_FEWEST_TO_MIX = 2**14
+"""With fewer weights, a second memory for low bits would save less than a block RAM."""
+_STEPS_IN_A_BIT, _MOST_SAVED_BITS = 4, 5
+_ATTEMPTS = 8
+_CALIBRATION_STREAM = 3
+
+
+class _Rung(NamedTuple):
+    weight_bits: int
+    low_bits: int = 0
+    fine_share: float = 1.0
+
+
+def narrowest(passes: Callable[[int], bool], low: int, high: int) -> int:
+    """By bisection. `high` itself is never tried."""
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if passes(middle) else (middle + 1, high)
+    return high
+
+
+def fitter_for(trials: Trials, seed: int) -> Fitter:
+    monitor, rng = trials.monitor, np.random.default_rng([_CALIBRATION_STREAM, seed])
+    return Fitter(
+        monitor.network, Calibration.of(monitor, trials.samples, rng), trials.extents, rng
+    )
+
+
+def best_fit(trials: Trials, fitter: Fitter, precision: Precision, fine_tune: bool) -> FixedNetwork:
+    """The first rounding at these widths that keeps the margin, or else the best of several."""
+    attempts = []
+    for _ in range(_ATTEMPTS):
+        network = trials.network(precision, fitter.plan(precision, fine_tune=fine_tune))
+        attempts.append((max(trials.load(network, s) for s in trials.judged_if_fitted), network))
+        if attempts[-1][0] <= _FAULT_MARGIN:
+            break
+    return min(attempts, key=lambda attempt: attempt[0])[1]
+
+
+class Narrowing:
+    """Looks for narrower weights than nearest rounding allows, with values that are no wider."""
+
+    def __init__(self, trials: Trials, fitter: Fitter, nearest: Precision) -> None:
+        self._trials, self._fitter, self._nearest = trials, fitter, nearest
+        samples, plain = trials.samples, trials.network(nearest)
+        limits = [(sample, _FAULT_MARGIN) for sample in samples.faults]
+        limits += [(sample, trials.margin) for sample in samples.rows]
+        # The width of the values was chosen without these, and alone may exceed their margin.
+        for group, margin in (
+            (samples.unfitted_rows + samples.blends, trials.margin),
+            (samples.changing_faults, _FAULT_MARGIN),
+        ):
+            limits += [(s, max(margin, min(trials.load(plain, s), _LEAST_MARGIN))) for s in group]
+        self._within_limits = trials.check(limits)
+        self._has_tables = any(isinstance(n, FixedTable) for n, _ in every_node(plain.nodes))
+
+    def best(self, fine_tune: bool) -> Plan | None:
+        widest = self._nearest.weight_bits
+        ladder = [_Rung(bits) for bits in range(_FEWEST_BITS, widest + 1)]
+        place, plan = self._lowest(ladder[:-1])
+        if self._fitter.weights >= _FEWEST_TO_MIX:
+            bits = ladder[place].weight_bits
+            ladder = _mixed_ladder(bits, min(bits + 2, widest))
+            place, mixed = self._lowest(ladder)
+            plan = mixed or plan
+        # Fine-tuning is slow, so it only goes on from there.
+        while fine_tune and place and (tuned := self._attempt(ladder[place - 1], True)):
+            place, plan = place - 1, tuned
+        return plan and self._trimmed(plan)
+
+    def _lowest(self, ladder: list[_Rung]) -> tuple[int, Plan | None]:
+        plans: dict[int, Plan | None] = {}
+
+        def passes(place: int) -> bool:
+            return bool(plans.setdefault(place, self._attempt(ladder[place])))
+
+        place = narrowest(passes, 0, len(ladder))
+        return place, plans.get(place)
+
+    def _attempt(self, rung: _Rung, fine_tune: bool = False) -> Plan | None:
+        wanted = self._nearest.replace(
+            fitted=True,
+            weight_bits=rung.weight_bits,
+            low_bits=rung.low_bits,
+            table_bits=self._nearest.value_bits + 1,
+        )
+        plan = self._fitter.plan(wanted, rung.fine_share, fine_tune)
+        return plan if self._passes(plan.precision, plan) else None
+
+    def _passes(self, precision: Precision, plan: Plan) -> bool:
+        network = self._trials.network(precision, plan)
+        layers = (node for node, _ in every_node(network.nodes) if node.name in plan.fine)
+        # Weights that are coarser than their result are padded, which would undo the saving.
+        is_padded = any(signed_bits(layer.weights) > precision.weight_bits for layer in layers)
+        return not is_padded and self._within_limits(network)
+
+    def _trimmed(self, plan: Plan) -> Plan:
+        """With the smallest tables and the narrowest values that still pass."""
+        precision, table_bits = plan.precision, self._nearest.table_bits
+        if self._has_tables:
+            table_bits = narrowest(
+                lambda bits: self._passes(precision.replace(table_bits=bits), plan),
+                table_bits,
+                precision.table_bits,
+            )
+        precision = precision.replace(table_bits=table_bits)
+        for bits in range(precision.value_bits - 1, _FEWEST_BITS, -1):
+            if not self._passes(precision.replace(value_bits=bits), plan):
+                break
+            precision = precision.replace(value_bits=bits)
+        return plan._replace(precision=precision)
+
+
+def _mixed_ladder(uniform: int, widest: int) -> list[_Rung]:
+    """Mean widths below the uniform one, each made of a narrow width and some fine channels."""
+    ladder = []
+    for mean in np.arange(
+        max(_FEWEST_BITS, uniform - _MOST_SAVED_BITS), uniform, 1 / _STEPS_IN_A_BIT
+    ):
+        narrow = int(mean - 0.75)
+        ladder.append(_Rung(widest, widest - narrow, float(mean - narrow) / (widest - narrow)))
+    return ladder
