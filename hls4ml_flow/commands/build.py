@@ -90,6 +90,7 @@ def build(
     clock: float | None = None,
     like: str | Path | None = None,
     spare_bits: int = 0,
+    fine_tune: bool = False,
     tolerance: float = 0.01,
     max_bits: int = MAX_BITS,
     debounce: str = "1/1",
@@ -123,7 +124,7 @@ def build(
     own_board = Path(str(board)).read_bytes() if str(board).endswith(".toml") else None
     if unrolled:
         sizes = {"multipliers": multipliers, "latency": latency, "rate": rate}
-        check_options(sizes | {"like": like, "spare-bits": spare_bits})
+        check_options(sizes | {"like": like, "spare-bits": spare_bits, "fine-tune": fine_tune})
     deployed = None
     if like is not None:
         chosen = multipliers, latency, rate, board, clock, watchdog, machines
@@ -185,6 +186,7 @@ def build(
             max_bits=max_bits,
             seed=seed,
             spare_bits=spare_bits,
+            fine_tune=fine_tune,
             like=(deployed.fixed, deployed.precision) if deployed else None,
         )
         with progress("Scheduling the engine"):
@@ -264,7 +266,7 @@ def build(
         say(f"{hardware.macs:,} multiplications take a row in every cycle, as shifts and adders.")
     else:
         say(
-            f"Values take {precision.value_bits} bits and weights {precision.weight_bits}. "
+            f"Values take {precision.value_bits} bits and weights {precision.weight_widths}. "
             f"{hardware.macs:,} multiplications run on {hardware.multipliers} multipliers."
         )
     say(f"Estimated: {hardware.estimated_latency_cycles:,} cycles, and on {area.board} {area}.")
