@@ -6,6 +6,7 @@ from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 
+from hls4ml_flow.boards.floorplan import block_sites
 from hls4ml_flow.boards.needs import needs_of
 from hls4ml_flow.boards.project import Project
 from hls4ml_flow.boards.uart_top import TOP, pin_constraints, write_uart_top
@@ -28,9 +29,13 @@ def write(folder: Path, project: Project) -> None:
     ]
     reading = f"read_verilog -defer -sv -DHF_{project.board.family.upper()}"
     steps = [f"{reading} {' '.join(sources)}", *_synthesis(project)]
+    steps += [
+        f'setattr -set BEL "{site}" c:{name} t:MULT18X18D %i'
+        for name, site in _floorplan(project).items()
+    ]
     steps += ["write_json netlist.json", f"write_verilog -noattr {NETLIST}"]
     (folder / _SYNTHESISE[-1]).write_text("\n".join(steps) + "\n")
-    (folder / _constraints(project)).write_text(pin_constraints(project.board))
+    (folder / _constraints(project)).write_text(pin_constraints(project))
     if project.board.family == "ice40":
         (folder / _COMPARISONS).write_text(render(f"{_COMPARISONS}.j2"))
     commands = map(shlex.join, (_SYNTHESISE, _route(project), _pack(project)))
@@ -62,8 +67,11 @@ def implement(project: Project) -> Routed:
             "--multipliers or choose a larger board."
         ) from error
     report = json.loads((folder / _REPORT).read_text())
+    bit_clocks = [report["fmax"].pop(name) for name in list(report["fmax"]) if "i2s_sck" in name]
     fmax = min(clock["achieved"] for clock in report["fmax"].values())
-    if met := fmax >= project.clock_mhz:
+    if met := fmax >= project.clock_mhz and all(
+        clock["achieved"] >= clock["constraint"] for clock in bit_clocks
+    ):
         with progress("Packing the bitstream"):
             run_yowasp(*_pack(project), cwd=folder)
     cells = {k: (n["used"], n["available"]) for k, n in report["utilization"].items() if n["used"]}
@@ -104,6 +112,12 @@ def _synthesis(project: Project) -> list[str]:
     ]
 
 
+def _floorplan(project: Project) -> dict[str, str]:
+    record = project.design.record
+    deep = record.hardware.engine.deep
+    return block_sites(project.board.part, record.layout.engine) if deep else {}
+
+
 def _constraints(project: Project) -> str:
     return "pins.pcf" if project.board.family == "ice40" else "pins.lpf"
 
@@ -116,6 +130,7 @@ def _route(project: Project) -> list[str]:
     else:
         command += ["--lpf", _constraints(project), "--textcfg", "routed.txt"]
         command += ["--speed", str(board.speed)] if board.speed else []
+        command += ["--placer", "static"] if _floorplan(project) else []
     command += ["--json", "netlist.json", "--freq", f"{project.clock_mhz:g}", "--seed", "1"]
     return [*command, "--report", _REPORT, "--quiet", "--log", "nextpnr.log"]
 
