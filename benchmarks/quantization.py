@@ -1,4 +1,4 @@
-"""Stored weight bits, the time of `build` and the integer reference's speed, beside their targets."""
+"""Stored bits, the time of `build` and the integer reference's speed, beside their targets."""
 
 import os
 import subprocess

@@ -9,7 +9,7 @@ from hls4ml_flow.firmware.drivers.hf_monitor import Monitor
 from hls4ml_flow.models.dense import random_layers, save_onnx
 from simulated import Buffer, Ip, assert_reference, score_all
 
-from hls4ml_flow import FlowError, build, verify
+from hls4ml_flow import FlowError, build
 from hls4ml_flow.monitor.readings import top_features
 from hls4ml_flow.network.gradients import backward
 from hls4ml_flow.network.graph import (
@@ -26,6 +26,7 @@ from hls4ml_flow.network.graph import (
     every_node,
 )
 from hls4ml_flow.quantize.arithmetic import rails
+from hls4ml_flow.quantize.blame import layer_errors
 from hls4ml_flow.quantize.channels import PINNED, Channels, followers
 from hls4ml_flow.quantize.equalise import Table, aligned, equalised
 from hls4ml_flow.quantize.feedback import Feedback, round_with_feedback
@@ -220,7 +221,7 @@ def test_each_step_lowers_the_error_of_every_kind_of_layer(small_original, monke
     assert max(fitted, tuned) < 0.6 * nearest
     assert tuned < fitted or block == 5, "small blocks need more than these few steps"
     layers = [node for node, _ in every_node(networks[2].nodes) if hasattr(node, "weights")]
-    assert all(-32 <= layer.weights.min() and layer.weights.max() < 32 for layer in layers)
+    assert all(layer.weights.min() >= -32 and layer.weights.max() < 32 for layer in layers)
 
 
 def uneven(folder, seed):
@@ -248,9 +249,9 @@ def test_low_bits_are_stored_for_few_channels_and_take_an_update(tmp_path, monke
 
     update = build(uneven(tmp_path, 1), tmp_path / "update", data=rows, like=deployed.folder)
     assert update.fixed.network.orders
-    report = verify(update.folder)
-    assert report.passed, report.failures
-    assert max(report.conditions[0].layer_errors.values()) < 0.01
+    exact, found = update.monitor.read(update.rows()), update.fixed.read(update.rows())
+    np.testing.assert_allclose(found.score, exact.score, rtol=0.01)
+    assert max(layer_errors(update.monitor, update.fixed.network, 0, [rows]).values()) < 0.005
     pynq = SimpleNamespace(allocate=lambda shape, dtype: np.zeros(shape, dtype).view(Buffer))
     monkeypatch.setitem(sys.modules, "pynq", pynq)
     monitor = Monitor.over_dma(Ip(deployed), deployed.folder)

@@ -64,6 +64,8 @@ def _through(
         slope = (node.evaluate(source + step) - tensors[node.name]) / step
         return [gradient * slope.astype(gradient.dtype)]
     operand = tensors[node.operand][:, : source.shape[1]]
+    to_source: Floats
+    to_operand: Floats
     if node.operator == "multiply":
         to_source, to_operand = gradient * operand, gradient * source
     elif node.operator == "maximum":

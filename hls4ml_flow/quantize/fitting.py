@@ -1,4 +1,4 @@
-"""Narrow weights that are fitted to rows and faults, where nearest rounding would need wide ones."""
+"""Plans for fitted weights: the channels' gains, and which channels get the low bits."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -52,7 +52,7 @@ class Plan(NamedTuple):
     def finished(self, fixed: FixedNetwork) -> FixedNetwork:
         """With the fine channels of each layer side by side, so that few passes hold them."""
         layers = {node.name: node for node, _ in every_node(self.network.nodes)}
-        orders, sources = {}, {}
+        orders, sources = dict[str, Ints](), dict[str, Ints]()
         for name, fine in self.fine.items():
             if fine.any() and not fine.all():
                 orders[name] = np.argsort(~fine, kind="stable")
@@ -112,7 +112,8 @@ class Fitter:
         self, precision: Precision, fine_share: float | None = None, fine_tune: bool = False
     ) -> Plan:
         """`fine_share` of the weights get the low bits, or else `precision.fine_channels`."""
-        channels, gains = self._channels, np.ones(self._channels.count)
+        channels = self._channels
+        gains: Floats = np.ones(channels.count)
         fine = {name: np.ones(len(layer.bias), bool) for name, layer in self._layers.items()}
         values = [self._value_table(layer, precision) for layer in self._layers.values()]
         for done in range(_ROUNDS):

@@ -70,7 +70,13 @@ class Narrowing:
         ):
             limits += [(s, max(margin, min(trials.load(plain, s), _LEAST_MARGIN))) for s in group]
         self._within_limits = trials.check(limits)
-        self._has_tables = any(isinstance(n, FixedTable) for n, _ in every_node(plain.nodes))
+        # Finer tables leave more of the error to the weights, and are worth half a bit of each.
+        allowed = _table_storage(plain) + fitter.weights / 2
+        for bits in range(nearest.table_bits + 1, nearest.value_bits + 2):
+            finer = nearest.replace(table_bits=bits)
+            if not 0 < _table_storage(trials.network(finer)) <= allowed:
+                break
+            self._nearest = finer
 
     def best(self, fine_tune: bool) -> Plan | None:
         widest = self._nearest.weight_bits
@@ -97,10 +103,7 @@ class Narrowing:
 
     def _attempt(self, rung: _Rung, fine_tune: bool = False) -> Plan | None:
         wanted = self._nearest.replace(
-            fitted=True,
-            weight_bits=rung.weight_bits,
-            low_bits=rung.low_bits,
-            table_bits=self._nearest.value_bits + 1,
+            fitted=True, weight_bits=rung.weight_bits, low_bits=rung.low_bits
         )
         plan = self._fitter.plan(wanted, rung.fine_share, fine_tune)
         return plan if self._passes(plan.precision, plan) else None
@@ -113,15 +116,8 @@ class Narrowing:
         return not is_padded and self._within_limits(network)
 
     def _trimmed(self, plan: Plan) -> Plan:
-        """With the smallest tables and the narrowest values that still pass."""
-        precision, table_bits = plan.precision, self._nearest.table_bits
-        if self._has_tables:
-            table_bits = narrowest(
-                lambda bits: self._passes(precision.replace(table_bits=bits), plan),
-                table_bits,
-                precision.table_bits,
-            )
-        precision = precision.replace(table_bits=table_bits)
+        """With the narrowest values that still pass."""
+        precision = plan.precision
         for bits in range(precision.value_bits - 1, _FEWEST_BITS, -1):
             if not self._passes(precision.replace(value_bits=bits), plan):
                 break
@@ -138,3 +134,10 @@ def _mixed_ladder(uniform: int, widest: int) -> list[_Rung]:
         narrow = int(mean - 0.75)
         ladder.append(_Rung(widest, widest - narrow, float(mean - narrow) / (widest - narrow)))
     return ladder
+
+
+def _table_storage(network: FixedNetwork) -> int:
+    tables = {
+        n.base.tobytes(): n for n, _ in every_node(network.nodes) if isinstance(n, FixedTable)
+    }
+    return sum(len(table.base) * 2 * network.bits for table in tables.values())

@@ -123,9 +123,9 @@ class FixedNetwork(Record):
     score_shift: int
     score_lsb: float
     """The float score that one count of the hardware's score stands for."""
-    gains: dict[str, Floats] = {}
+    gains: dict[str, Floats] = Field(default_factory=dict)
     """For tensors that are scaled: each element of the float model's is multiplied by this."""
-    orders: dict[str, Ints] = {}
+    orders: dict[str, Ints] = Field(default_factory=dict)
     """For tensors that are reordered: each element's place in the float model's."""
 
     def as_float(self, name: str, values: Ints) -> Floats:

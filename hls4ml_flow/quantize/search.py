@@ -79,7 +79,7 @@ def _cheapest(
     trials: Trials, seed: int, max_bits: int, spare_bits: int, fine_tune: bool
 ) -> tuple[Precision, FixedNetwork]:
     network, precision, plan = trials.monitor.network, cheapest_nearest(trials, max_bits), None
-    if fittable_layers(network):
+    if trials.can_fit():
         fitter = fitter_for(trials, seed)
         if plan := Narrowing(trials, fitter, precision).best(fine_tune):
             precision = plan.precision
@@ -96,7 +96,7 @@ def _cheapest(
 
 def _as_deployed(trials: Trials, seed: int, precision: Precision, fine_tune: bool) -> FixedNetwork:
     layers = len(fittable_layers(trials.monitor.network))
-    if not precision.fitted or not layers:
+    if not precision.fitted or not trials.can_fit():
         return trials.network(precision)
     if precision.low_bits and layers != len(precision.fine_channels):
         raise FlowError(

@@ -13,12 +13,14 @@ from hls4ml_flow.quantize.samples import Samples
 from hls4ml_flow.records import Floats
 
 _BLEND_SHARE = 0.35
-"""Few unseen rows leave no room for an outlier, so their stand-ins aim at this share of the error."""
-SIDEWAYS = 0.01
-"""The size of error at which its own square starts to count beside its product with the residual."""
+"""Few unseen rows leave no room for an outlier, so stand-ins aim at this share of the error."""
+_SIDEWAYS = 0.01
+"""The error at which its own square starts to count beside its product with the residual."""
 _IDLE = 0.003
+"""The share of the time that any unit is taken to fire, at least."""
 _ROW_DAMPING, _COLUMN_DAMPING = 0.03, 0.003
 _STEEPEST = 0.95
+"""The quantile above which a row counts for no more."""
 _BLOCK = 1024
 """Longer sides are split, so that time and memory grow only as the weights do."""
 _MOST_VALUES = 2**25
@@ -64,6 +66,11 @@ def score_gradients(network: Network, tensors: Mapping[str, Floats], factors: Fl
     return found
 
 
+def sideways_price(network: Network, name: str, floors: Floats) -> Floats:
+    """An error at right angles to a squared tensor still adds its own square to the score."""
+    return np.asarray(_SIDEWAYS * network.scale / floors[int(name not in network.terms), :, None])
+
+
 def error_gradients(
     network: Network, tensors: Mapping[str, Floats], floors: Floats, rng: np.random.Generator
 ) -> Tensors:
@@ -72,10 +79,10 @@ def error_gradients(
     # Random signs keep the two measures from cancelling.
     factors[1] *= rng.choice([-1, 1], floors.shape[1]) * (network.terms != (network.residual,))
     seeds = score_gradients(network, tensors, factors)
-    # An error at right angles to the residual still adds its own square to the score.
-    spread = np.sqrt(SIDEWAYS * network.scale / floors[0])[:, None]
-    for seed in seeds.values():
-        seed += spread * rng.standard_normal(seed.shape, np.float32)
+    for name, seed in seeds.items():
+        seed += np.sqrt(sideways_price(network, name, floors)) * rng.standard_normal(
+            seed.shape, np.float32
+        )
     return backward(network.nodes, tensors, seeds)
 
 

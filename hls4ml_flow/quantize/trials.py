@@ -8,7 +8,7 @@ from hls4ml_flow.console import progress
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.network.graph import INPUT
-from hls4ml_flow.quantize.fitting import Plan
+from hls4ml_flow.quantize.fitting import Plan, fittable_layers
 from hls4ml_flow.quantize.formats import Precision, quantize_network
 from hls4ml_flow.quantize.front import quantize_front
 from hls4ml_flow.quantize.gate import ACCURATE_UP_TO
@@ -61,6 +61,12 @@ class Trials:
         )
         return plan.finished(found) if plan else found
 
+    def can_fit(self) -> bool:
+        """Whether there are weights to fit, and rows on which the gate measures their error."""
+        samples = self.samples.fitted + self.samples.fitted_blends
+        has_rows = any(sample.in_range(self.monitor).any() for sample in samples)
+        return has_rows and bool(fittable_layers(self.monitor.network))
+
     def failures(self, network: FixedNetwork, sample: Sample, share: float) -> list[str]:
         """Under this share of the tolerance."""
         tolerance = share * self.tolerance
@@ -85,7 +91,9 @@ class Trials:
     def monitor_of(self, network: FixedNetwork, like: FixedMonitor | None = None) -> FixedMonitor:
         monitor, fraction = self.monitor, network.fractions[INPUT]
         return FixedMonitor(
-            front=quantize_front(monitor.front, network.bits, fraction, like and like.front),
+            front=quantize_front(
+                monitor.front, network.bits, fraction, like.front if like else None
+            ),
             network=network,
             threshold=np.floor(monitor.threshold / network.score_lsb),
             warning=np.floor(monitor.warning / network.score_lsb),

@@ -9,12 +9,12 @@ from scipy.optimize import minimize
 from hls4ml_flow.network.gradients import backward
 from hls4ml_flow.network.graph import Dense, Loop, Network, Node, every_node
 from hls4ml_flow.quantize.sensitivity import (
-    SIDEWAYS,
     Calibration,
     Metric,
     Moment,
     layer_inputs,
     score_gradients,
+    sideways_price,
 )
 from hls4ml_flow.records import Floats
 
@@ -71,8 +71,10 @@ def tuned(
             metric.columns.inverse_root(),
         )
         for node, _ in every_node(network.nodes)
-        if (metric := metrics.get(node.name))
+        if (metric := metrics.get(node.name)) and metric.result_prices.any()
     ]
+    if not variables:
+        return network
     ends = np.cumsum([variable.size for variable in variables])
     # Fewer rows than variables could be fitted perfectly, and say nothing of other rows.
     ridge = _RIDGE * ends[-1] / len(calibration.inputs)
@@ -95,7 +97,7 @@ def tuned(
         total, seeds = np.square(errors).sum() / 2, score_gradients(trial, tensors, errors / floors)
         for name, exact in calibration.squared.items():
             gap = tensors[name] - exact
-            pull = SIDEWAYS * network.scale / floors[0][:, None] * gap
+            pull = sideways_price(network, name, floors) * gap
             total, seeds[name] = total + np.vdot(pull, gap) / 2, seeds[name] + pull
         gradients, count = backward(trial.nodes, tensors, seeds), len(calibration.inputs)
         slopes = [v.slope(tensors[v.layer.source], gradients[v.layer.name]) for v in variables]

@@ -1,4 +1,4 @@
-"""The two memories of `hf_weights.sv`: one for all tiles, and a short one for the low bits of some."""
+"""The memories of `hf_weights.sv`: one for all tiles, and one for the low bits of some."""
 
 from collections.abc import Mapping
 
