@@ -14,11 +14,9 @@ from benchmarks.published import build_options
 from hls4ml_flow import bitstream, build, verify
 from hls4ml_flow.boards.catalogue import find_board
 from hls4ml_flow.verification.report import Report
-from hls4ml_flow.verilog.synthesis import synthesise
+from hls4ml_flow.verilog.synthesis import synthesise, xc7_area
 
-ENTRY_CLOCK_MHZ = 100
-_LUTS_IN = {"RAM32M": 4, "RAM64M": 4, "RAM64X1D": 2, "RAM128X1D": 4, "SRL16E": 1, "SRLC32E": 1}
-_LUTS_IN |= {"INV": 1} | {f"LUT{inputs}": 1 for inputs in range(1, 7)}
+ENTRY_CLOCK_MHZ = 85
 _CAVEAT = (
     "The entry's published 18.7 µs is for a PYNQ-Z2, measured from its host. The part and the "
     "method both differ here."
@@ -66,13 +64,11 @@ def reference(model: Path, out: Path) -> Iterator[Figure]:
     """The whole reference model, on chip on an xc7z020."""
     board, most_cycles = find_board("pynq-z2"), 2500
     report, cycles = _verified(model, out, board=board.name, multipliers=None, latency=most_cycles)
-    cells = synthesise(out / "rtl", "health_monitor", board.family)
-    blocks = cells.get("RAMB36E1", 0) + cells.get("RAMB18E1", 0) / 2
-    luts = sum(cells.get(cell, 0) * each for cell, each in _LUTS_IN.items())
+    luts, dsps, half_blocks = xc7_area(synthesise(out / "rtl", "health_monitor", board.family))
     yield Figure("Gate failures", "simulated", len(report.failures), 0)
     yield Figure("Cycles", "simulated", cycles, most_cycles)
-    yield Figure("RAMB36", "synthesised", blocks, 100)
-    yield Figure("DSPs", "synthesised", cells["DSP48E1"], board.dsps)
+    yield Figure("RAMB36", "synthesised", half_blocks / 2, 100)
+    yield Figure("DSPs", "synthesised", dsps, board.dsps)
     yield Figure("LUTs, with those used as memory", "synthesised", luts, board.luts)
 
 

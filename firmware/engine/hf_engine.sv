@@ -26,6 +26,8 @@ module hf_engine #(
     parameter int LOW_BITS = 0,
     parameter int FINE_TILES = 0,
     parameter LOW_FILE = "",
+    parameter int TAIL_TILES = 0,
+    parameter TAIL_FILE = "",
     parameter int RUNS = 1,
     parameter RUN_FILE = "",
     parameter logic [hf_program_pkg::RUN_BITS-1:0] RUN_STORED = 1,
@@ -113,6 +115,8 @@ module hf_engine #(
       .LOW_BITS(LOW_BITS),
       .TILES(TILES),
       .FINE_TILES(FINE_TILES),
+      .TAIL_TILES(TAIL_TILES),
+      .TAIL_FILE(TAIL_FILE),
       .HIGH_FILE(TILE_FILE),
       .LOW_FILE(LOW_FILE)
   ) weight_memory (

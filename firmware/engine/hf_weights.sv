@@ -10,6 +10,8 @@ module hf_weights #(
     parameter int FINE_TILES = 0,  // fewer than TILES
     parameter HIGH_FILE = "",
     parameter LOW_FILE = "",
+    parameter int TAIL_TILES = 0,
+    parameter TAIL_FILE = "",
     localparam int ADDRESS_BITS = TILES > 1 ? $clog2(TILES) : 1
 ) (
     input  logic                             clk,
@@ -26,16 +28,17 @@ module hf_weights #(
 
   hf_load_port #(hf_load_pkg::TILE, COUNT * WEIGHT_BITS, ADDRESS_BITS) load_port (.*);
 
-  hf_memory #(
+  hf_tailed_memory #(
       .WIDTH(COUNT * HIGH_BITS),
       .DEPTH(TILES),
-      .FILE (HIGH_FILE)
+      .TAIL(TAIL_TILES),
+      .FILE(HIGH_FILE),
+      .TAIL_FILE(TAIL_FILE)
   ) high_memory (
       .clk,
       .write,
       .write_address,
       .write_data(high_written),
-      .read(1'b1),
       .read_address(address),
       .read_data(high)
   );

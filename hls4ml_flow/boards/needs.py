@@ -16,9 +16,16 @@ FRAME_BYTES = 512
 def needs_of(layout: Layout, board: Board) -> Needs:
     needs = Needs(products(layout)) if layout.is_unrolled else _engine_needs(layout)
     bridge = [Memory(8, frame_bytes(layout))] if board.pins else []
-    return needs._replace(
-        memories=[*needs.memories, *bridge], luts=luts_of(quantities(layout, board), board.family)
-    )
+    luts = luts_of(quantities(layout, board), board.family) + _tail_luts(layout.numbers("engine"))
+    return needs._replace(memories=[*needs.memories, *bridge], luts=luts)
+
+
+def _tail_luts(engine: dict[str, int]) -> int:
+    """Four LUTs hold 64 words of three bits, and each bit has a multiplexer."""
+    if not (tail := engine.get("TAIL_TILES")):
+        return 0
+    width = engine["LANES"] * engine["TERMS"] * (engine["WEIGHT_BITS"] - engine.get("LOW_BITS", 0))
+    return width * -(-tail // 64) * 4 // 3 + width
 
 
 def quantities(layout: Layout, board: Board) -> dict[str, float]:
@@ -63,6 +70,7 @@ def _engine_needs(layout: Layout) -> Needs:
     if low := array * engine.get("LOW_BITS", 0):
         shapes["TILE"] = shapes["TILE"][0] - low, engine["TILES"]
         shapes["LOW"] = low, engine["FINE_TILES"] + 1
+    shapes["TILE"] = shapes["TILE"][0], engine["TILES"] - engine.get("TAIL_TILES", 0)
     memories = [Memory(*shape) for shape in shapes.values()]
     memories += [Memory(ways * bits, engine["WORDS"])] * banks
     memories += [Memory(ways * bits, engine["WORDS"] * banks)] * engine["HAS_OPERANDS"]

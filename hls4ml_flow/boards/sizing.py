@@ -22,6 +22,7 @@ from hls4ml_flow.verilog.operations import Lowered
 from hls4ml_flow.verilog.program import assemble
 from hls4ml_flow.verilog.schedule import Scheduler, Shape
 from hls4ml_flow.verilog.spectrum import Units
+from hls4ml_flow.verilog.weights import short_tail
 
 _STEP_DOWN = 0.85
 """After a design that does not fit, the next has at most this share of its multipliers."""
@@ -62,7 +63,7 @@ class Sizer:
         deep = clock_mhz > DEEP_ABOVE_MHZ.get(board.family, math.inf)
         if cycles is None:
             usual = Scheduler(self._lowered, deep).fastest(multipliers or DEFAULT_MULTIPLIERS)
-            if _fits(sized := self.of_shape(usual.shape, False), board):
+            if _fits(sized := self._for_board(usual.shape, False, board), board):
                 return sized
         if found := self._search(board, multipliers, cycles, deep):
             return found
@@ -111,10 +112,18 @@ class Sizer:
             return not (serial and shape.ways > 1) and not any(is_larger)
 
         while found := choose_among(scheduler, self._fixed, multipliers, cycles, allowed, serial):
-            if _fits(sized := self.of_shape(found.shape, serial), board):
+            if _fits(sized := self._for_board(found.shape, serial, board), board):
                 return sized
             refused.append(found.shape)
         return None
+
+    def _for_board(self, shape: Shape, serial: bool, board: Board) -> Sized:
+        sized = self.of_shape(shape, serial)
+        tail = short_tail(int(sized.assembly.layout.engine["TILES"]))
+        # Only LUTs of six inputs hold enough for this to pay.
+        if tail and FAMILIES[board.family].lut_ram_depth >= 64:
+            return self.of_shape(shape.replace(tail_tiles=tail), serial)
+        return sized
 
     def of_shape(self, shape: Shape, serial: bool, like: Layout | None = None) -> Sized:
         schedule = self._scheduler.schedule(shape)

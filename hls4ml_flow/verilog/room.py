@@ -10,10 +10,9 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.verilog.images import Image, Parameters
 from hls4ml_flow.verilog.instructions import layout
 from hls4ml_flow.verilog.program import Program
-from hls4ml_flow.verilog.weights import best_low_bits, fine_tiles
+from hls4ml_flow.verilog.weights import BLOCK_WORDS, best_low_bits, fine_tiles
 
 _DSP_BITS = 18
-_BLOCK_WORDS = 512
 _SAME_SHAPE = "Train it with the same layers and options"
 _REMEDIES = {
     "BASELINE_ROWS": "Train it with the same --baseline-rows",
@@ -82,7 +81,7 @@ def refit(program: Program, room: Room) -> Program:
 
     images["TILE"] = resized("TILE", "TILES", ["WEIGHT_BITS"] * program.shape.multipliers)
     # Its address comparison slows a deep engine, and a short memory has no RAM block to save.
-    if not program.shape.deep or sizes["TILES"] > _BLOCK_WORDS:
+    if not program.shape.deep or sizes["TILES"] > BLOCK_WORDS:
         sizes |= _low_memory(images["TILE"], sizes["WEIGHT_BITS"], room)
     images["BIAS"] = resized("BIAS", "BIASES", ["BIAS_BITS"] * ways)
     varying = {"BIAS": np.ones(images["BIAS"].width, bool)}

@@ -36,6 +36,8 @@ class Shape(Record):
     """More registers, for a faster clock."""
     factor_bits: int = 0
     """If not zero, the array takes only this many bits of a value in one step."""
+    tail_tiles: int = 0
+    """The last words of the weight memory, which are in LUTs."""
 
     @classmethod
     def of(cls, parameters: Mapping[str, int | str]) -> Self:

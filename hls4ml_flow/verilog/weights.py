@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from hls4ml_flow.records import Ints
 from hls4ml_flow.verilog.images import Image
 
+BLOCK_WORDS = 512
+"""Of a RAM block at its widest."""
 _LEAST_SAVING = 2**14
 """In bits. A second memory can cost a block RAM, so it must save one."""
 
@@ -42,6 +44,20 @@ def best_low_bits(tiles: Image, weight_bits: int) -> int:
 
 def weight_memories(tiles: Image, engine: Mapping[str, int | str]) -> dict[str, Image]:
     """What an engine with these parameters stores of the tiles."""
+    found = _by_precision(tiles, engine)
+    if tail := int(engine.get("TAIL_TILES", 0)):
+        bits = found["TILE"].bits
+        found |= {"TILE": Image(bits[:-tail]), "TAIL": Image(bits[-tail:])}
+    return found
+
+
+def short_tail(tiles: int) -> int:
+    """The words beyond whole rows of RAM blocks, if so few that LUTs hold them more cheaply."""
+    tail = tiles % BLOCK_WORDS
+    return tail if tiles > BLOCK_WORDS and tail <= BLOCK_WORDS // 4 else 0
+
+
+def _by_precision(tiles: Image, engine: Mapping[str, int | str]) -> dict[str, Image]:
     if not (low_bits := int(engine.get("LOW_BITS", 0))):
         return {"TILE": tiles}
     bits = _by_weight(tiles, int(engine["WEIGHT_BITS"]))
