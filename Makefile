@@ -144,4 +144,5 @@ bench: $(VENV)/torch $(VENV)/unrolled
 	$(BIN)/python -m benchmarks.quantization
 	$(BIN)/python -m benchmarks.unrolled
 	$(BIN)/python -m benchmarks.estimates
+	$(BIN)/python -m benchmarks.streaming
 	$(BIN)/python -m benchmarks.detection
