@@ -60,6 +60,7 @@ def write_uart_top(folder: Path, project: Project) -> list[str]:
         divisor=divisor,
         pll_ports=pll_ports,
         ways=ways,
+        family=board.family,
         i2s=i2s,
         bridge_parameters={
             "WAYS": 1 if i2s else ways,
