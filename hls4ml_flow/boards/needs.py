@@ -14,18 +14,34 @@ FRAME_BYTES = 512
 
 
 def needs_of(layout: Layout, board: Board) -> Needs:
-    needs = Needs(products(layout)) if layout.is_unrolled else _engine_needs(layout)
-    bridge = [Memory(8, frame_bytes(layout))] if board.pins else []
-    return needs._replace(
-        memories=[*needs.memories, *bridge], luts=luts_of(quantities(layout, board), board.family)
-    )
+    luts = luts_of(quantities(layout, board), board.family) + _tail_luts(layout.numbers("engine"))
+    return _blocks(layout, board)._replace(luts=luts)
+
+
+def _tail_luts(engine: dict[str, int]) -> int:
+    """Four LUTs hold 64 words of three bits, and each bit has a multiplexer."""
+    if not (tail := engine.get("TAIL_TILES")):
+        return 0
+    width = engine["LANES"] * engine["TERMS"] * (engine["WEIGHT_BITS"] - engine.get("LOW_BITS", 0))
+    return width * -(-tail // 64) * 4 // 3 + width
 
 
 def quantities(layout: Layout, board: Board) -> dict[str, float]:
     """What the LUTs are estimated from."""
-    if layout.is_unrolled:
-        return pipeline_quantities(layout)
-    return engine_quantities(layout) | {"spectrum": _engine_needs(layout).luts}
+    needs = _blocks(layout, board)
+    found = pipeline_quantities(layout) if layout.is_unrolled else engine_quantities(layout)
+    return found | {
+        "bridge": bool(board.pins) * board.uses_vivado,  # The other families always have one.
+        "spectrum": needs.luts,
+        "memory": sum(memory.luts for memory in board.memories_for(needs)),
+        "split_product": board.dsps_for(needs) - sum(number for number, _, _ in needs.multipliers),
+    }
+
+
+def _blocks(layout: Layout, board: Board) -> Needs:
+    needs = Needs(products(layout)) if layout.is_unrolled else _engine_needs(layout)
+    bridge = [Memory(8, frame_bytes(layout))] if board.pins else []
+    return needs._replace(memories=[*needs.memories, *bridge])
 
 
 def area_of(layout: Layout, board: Board | None) -> Area:
@@ -66,6 +82,7 @@ def _engine_needs(layout: Layout) -> Needs:
     if front["SERIAL"] and {"BOX", "LIMIT"} <= shapes.keys():  # They share one memory.
         (edge_bits, edges), (limit_bits, limits) = shapes.pop("BOX"), shapes["LIMIT"]
         shapes["LIMIT"] = max(edge_bits, limit_bits), edges + limits
+    shapes["TILE"] = shapes["TILE"][0], engine["TILES"] - engine.get("TAIL_TILES", 0)
     memories = [Memory(*shape) for shape in shapes.values()]
     memories += [Memory(ways * bits, engine["WORDS"])] * banks
     memories += [Memory(ways * bits, engine["WORDS"] * banks)] * engine["HAS_OPERANDS"]
