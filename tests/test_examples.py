@@ -27,6 +27,7 @@ from hls4ml_flow.boards.catalogue import find_board
 
 NOT_RUN = {
     r"^vivado ": "test_vivado.py runs that script against a stand-in",
+    r"--samples i2s|hf_waveforms": "test_board_samples.py runs these against simulated boards",
     r"distributed\.Client": "it needs a cluster",
     r"qkeras_autoencoder| q/": "test_import_qkeras.py trains and builds that model",
 }
