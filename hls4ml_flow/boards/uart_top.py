@@ -40,7 +40,10 @@ def write_uart_top(folder: Path, project: Project) -> list[str]:
         )
     folder.mkdir(parents=True)
     monitor = rtl_sources(rtl)
-    parts = [*(FIRMWARE / "uart").glob("*.sv"), *((FIRMWARE / "i2s").glob("*.sv") if i2s else ())]
+    parts = [*(FIRMWARE / "uart").glob("*.sv")]
+    if i2s:
+        used = ["receiver", "source", *["clocks"] * i2s.is_master]
+        parts += [FIRMWARE / "i2s" / f"hf_i2s_{part}.sv" for part in used]
     sources = [*monitor, *(p for p in with_dependencies(parts) if rtl / p.name not in monitor)]
     for path in [*sources, *(rtl / name for name in design.memory_files())]:
         shutil.copyfile(path, folder / path.name)
