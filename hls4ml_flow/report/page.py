@@ -15,6 +15,7 @@ from hls4ml_flow.quantize import gate
 from hls4ml_flow.quantize.adders import FixedAdders
 from hls4ml_flow.quantize.arithmetic import signed_bits
 from hls4ml_flow.quantize.network import FixedDense
+from hls4ml_flow.records import Ints
 from hls4ml_flow.report import charts as thinned
 from hls4ml_flow.report import plots
 from hls4ml_flow.report.charts import Charts
@@ -81,10 +82,16 @@ def _layers(design: Design, report: Report) -> list[Layer]:
             if isinstance(node, FixedAdders):
                 kind = f"{len(node.graph.adders):,} adders" + f", {kind}" * (kind != "dense")
             if isinstance(node, FixedDense):
-                layers.append(layer(node.name, kind, node.weights.size, signed_bits(node.weights)))
+                layers.append(layer(node.name, kind, node.weights.size, _used_bits(node.weights)))
             elif not isinstance(node, Gather):
                 layers.append(layer(node.name, kind))
     return layers
+
+
+def _used_bits(weights: Ints) -> int:
+    """A coarser layer's weights all end in zeros."""
+    ones = int(np.bitwise_or.reduce(weights, axis=None))
+    return signed_bits(weights // max(1, ones & -ones))
 
 
 def _estimates(design: Design) -> list[Estimate]:
