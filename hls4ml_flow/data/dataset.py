@@ -27,6 +27,10 @@ class Roles(Record):
     recording: tuple[str, ...] = ()
     """In waveforms, the columns at whose every change a recording ends, where they are present."""
 
+    def settled(self, features: tuple[str, ...]) -> "Roles":
+        """For reading further data. In waveforms, an ignored time column must stay ignored."""
+        return self.replace(features=features, ignore=self.ignore if self.spectrum else ())
+
 
 def roles_from(
     features: Sequence[str],
@@ -75,7 +79,8 @@ class Dataset:
 
     def complete(self) -> Bools:
         """The rows with a finite value in every cell that scoring needs. The rest are invalid."""
-        complete = np.asarray(np.isfinite(self.features).all(axis=1))
+        complete = np.ones(len(self), bool)
+        complete[np.flatnonzero(~np.isfinite(self.features)) // self.features.shape[1]] = False
         for values in (*self.conditions.values(), *([] if self.units is None else [self.units])):
             complete &= np.isfinite(values) if values.dtype.kind == "f" else values != ""
         return complete
