@@ -145,3 +145,4 @@ bench: $(VENV)/torch $(VENV)/unrolled
 	$(BIN)/python -m benchmarks.unrolled
 	$(BIN)/python -m benchmarks.estimates
 	$(BIN)/python -m benchmarks.detection
+	$(BIN)/python -m benchmarks.tool
