@@ -146,3 +146,4 @@ bench: $(VENV)/torch $(VENV)/unrolled
 	$(BIN)/python -m benchmarks.estimates
 	$(BIN)/python -m benchmarks.streaming
 	$(BIN)/python -m benchmarks.detection
+	$(BIN)/python -m benchmarks.tool
