@@ -5,6 +5,7 @@ from math import ceil
 from typing import NamedTuple
 
 _BLOCK_COST, _CHOICE_COST = 129, 0.5
+_BYTE_BITS = 9
 _DEEPEST_IN_FLIP_FLOPS = {False: 2, True: 1}
 """By whether the family has RAM in its LUTs."""
 
@@ -35,6 +36,8 @@ def mapped(
         if isinstance(shape, LutRam):
             cost, blocks, luts = cells * shape.cost, 0, cells * shape.luts
         else:
+            if shape[0] % _BYTE_BITS == 0:  # Rows can then lie side by side, in whole bytes.
+                cells = ceil(rows * ceil(width / _BYTE_BITS) * _BYTE_BITS / shape[0])
             cost, blocks, luts = cells * _BLOCK_COST, cells, 0
         options.append(Mapped(cost + _CHOICE_COST * choices, blocks, luts + choices / 2))
     return min(options)
