@@ -50,7 +50,7 @@ def traced(network: FixedNetwork, examples: Ints) -> Any:
 
     found, expected = logic.predict(examples.astype(float)), network.run(examples)
     watched = np.hstack([expected[name] for name in network.watched])
-    is_plain = ~np.isin(watched, rails(network.bits)).any(axis=1)
+    is_plain = np.isin(watched, rails(network.bits)).sum(axis=1) == 0
     wanted = np.hstack([*(expected[name] for name in network.terms), ~is_plain[:, None]])
     if not is_plain.any() or not np.array_equal(found[is_plain], wanted[is_plain]):
         raise SystemExit("alkaid's design does not compute the network that passed the gate.")

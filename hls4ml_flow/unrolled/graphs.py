@@ -74,9 +74,11 @@ def adder_graph(
         built[node] = _add_up(parts, int(lowest), adders, len(inputs))
     roots = [built[node] for node in range(-len(outputs), 0)]
     return AdderGraph(
-        inputs=inputs,
+        inputs=np.array(inputs),
         adders=np.reshape(adders, (-1, 5)),
-        outputs=[(r.term.node, r.term.sign, 0, r.term.exponent) if r else (0,) * 4 for r in roots],
+        outputs=np.array(
+            [(r.term.node, r.term.sign, 0, r.term.exponent) if r else (0,) * 4 for r in roots]
+        ),
     )
 
 
@@ -152,7 +154,7 @@ def _solve(matrix: Floats, spans: list[Span]) -> tuple[dict[int, list[_Term]], l
     kernel = np.ascontiguousarray(matrix, np.float32)
     pairs: dict[int, list[_Term]] = {}
     feeds = [[_Term(node, 0, 1)] for node in range(len(spans))]
-    forms = list(np.eye(len(spans)))
+    forms: list[Floats] = list(np.eye(len(spans)))
 
     def form(terms: list[_Term]) -> Floats:
         return sum((s * 2.0**e * forms[node] for node, e, s in terms), np.zeros(len(spans)))

@@ -93,8 +93,12 @@ def assemble_pipeline(fixed: FixedMonitor, features: Sequence[str], stage_adders
     layout = Layout(
         # A DMA's streams, and the UART bridge's, are a power of two wide.
         front={"WAYS": 1 << (len(words) - 1).bit_length(), "WORDS": len(words)},
-        engine={"CYCLES": cycles, "STAGE_ADDERS": stage_adders, "CRC": zlib.crc32(verilog.encode())}
-        | +netlist.work,
+        engine={
+            "CYCLES": cycles,
+            "STAGE_ADDERS": stage_adders,
+            "CRC": zlib.crc32(verilog.encode()),
+            **+netlist.work,
+        },
         back={"REGIMES": len(fixed.threshold)},
         memories={},
         inputs=[(c.name, c.fraction_bits, c.states) for c in front.regimes.columns]
