@@ -157,6 +157,8 @@ class Board(Record):
     def _dsps(self, needs: Needs, soft_bits: int) -> int:
         wide, narrow = FAMILIES[self.family].dsp_bits
 
+        soft_bits -= self.uses_vivado  # Those blocks are always signed, so a low piece is shorter.
+
         def pieces(bits: int, port: int) -> int:
             return max(1, -(-(bits - soft_bits) // port))
 

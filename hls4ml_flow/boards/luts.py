@@ -8,7 +8,7 @@ from pathlib import Path
 from hls4ml_flow.verilog.layout import Layout
 
 WEIGHTS_FILE = Path(__file__).with_suffix(".toml")
-_PIPELINE_LOGIC = "ADDER CONSTANT_ADDER COMPARISON TEST CHOICE CLEARING TABLE SHIFT_REGISTER"
+_PIPELINE_LOGIC = "ADDER CONSTANT_ADDER COMPARISON TEST CHOICE CLEARING SHIFT_REGISTER"
 
 
 @cache

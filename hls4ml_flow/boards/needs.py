@@ -23,6 +23,7 @@ def quantities(layout: Layout, board: Board) -> dict[str, float]:
     found = pipeline_quantities(layout) if layout.is_unrolled else engine_quantities(layout)
     return found | {
         "bridge": bool(board.pins) * board.uses_vivado,  # The other families always have one.
+        "table": _tables(layout, board)[1],
         "spectrum": needs.luts,
         "memory": sum(memory.luts for memory in board.memories_for(needs)),
         "split_product": board.dsps_for(needs) - sum(number for number, _, _ in needs.multipliers),
@@ -30,7 +31,10 @@ def quantities(layout: Layout, board: Board) -> dict[str, float]:
 
 
 def _blocks(layout: Layout, board: Board) -> Needs:
-    needs = Needs(products(layout)) if layout.is_unrolled else _engine_needs(layout)
+    if layout.is_unrolled:
+        needs = Needs(products(layout), memories=_tables(layout, board)[0])
+    else:
+        needs = _engine_needs(layout)
     bridge = [Memory(8, frame_bytes(layout))] if board.pins else []
     return needs._replace(memories=[*needs.memories, *bridge])
 
@@ -71,6 +75,8 @@ def _engine_needs(layout: Layout) -> Needs:
         shapes["TILE"] = shapes["TILE"][0] - low, engine["TILES"]
         shapes["LOW"] = low, engine["FINE_TILES"] + 1
     memories = [Memory(*shape) for shape in shapes.values()]
+    if "SEGMENT" in shapes:  # Each way has a copy.
+        memories += [Memory(*shapes["SEGMENT"])] * (ways - 1)
     memories += [Memory(ways * bits, engine["WORDS"])] * banks
     memories += [Memory(ways * bits, engine["WORDS"] * banks)] * engine["HAS_OPERANDS"]
     if front["WINDOW"] > 1:
@@ -98,8 +104,26 @@ def boards_that_fit(layout: Layout) -> list[str]:
 
 def products(layout: Layout) -> list[Multipliers]:
     """Those of an unrolled design."""
-    return [
-        Multipliers(int(number), *map(int, name.split("_")[1:]))
-        for name, number in layout.engine.items()
-        if name.startswith("PRODUCTS_")
-    ]
+    return [Multipliers(*found) for found in _counted(layout, "PRODUCTS_")]
+
+
+def _tables(layout: Layout, board: Board) -> tuple[list[Memory], float]:
+    """An unrolled design's tables that are cheaper in RAM blocks, and the LUTs of the others."""
+    memories, luts = [], 0.0
+    for number, width, depth in _counted(layout, "TABLES_"):
+        (as_memory,) = board.memories_for(Needs(memories=[Memory(width, depth)]))
+        # A few entries have few distinct columns, which share their LUTs.
+        as_logic = min(width, 2 ** min(depth, 16) / 4) * max(
+            1, depth / (64 if board.uses_vivado else 16)
+        )
+        if as_memory.blocks and as_memory.cost < as_logic:
+            memories += [Memory(width, depth)] * number
+        else:
+            luts += number * as_logic
+    return memories, luts
+
+
+def _counted(layout: Layout, prefix: str) -> list[tuple[int, int, int]]:
+    """How many there are of each size. A parameter's name holds the size."""
+    sizes = {name: name.split("_")[1:] for name in layout.engine if name.startswith(prefix)}
+    return [(int(layout.engine[name]), int(a), int(b)) for name, (a, b) in sizes.items()]

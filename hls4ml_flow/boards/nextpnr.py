@@ -56,7 +56,9 @@ def synthesise(project: Project) -> None:
 def packed(project: Project) -> dict[str, int]:
     """The cells of each kind that it takes, without placing them."""
     synthesise(project)
-    run_yowasp(*_route(project), "--pack-only", cwd=project.folder)
+    command = _route(project)
+    del command[(at := command.index("routed.txt")) - 1 : at + 1]  # There is nothing to write.
+    run_yowasp(*command, "--pack-only", cwd=project.folder)
     report = json.loads((project.folder / _REPORT).read_text())
     return {cell: count["used"] for cell, count in report["utilization"].items()}
 

@@ -272,7 +272,7 @@ class Netlist:
             words = tuple(entry >> zeros & 2**width - 1 for entry in entries[: 2**size])
             return f"{self._table(words, size, width)}({bits(index, 0, size)})"
 
-        work = "TABLE", (_width(low, high) - zeros) * -(-len(entries) // 64)
+        work = f"TABLES_{_width(low, high) - zeros}_{min(len(entries), 2**size)}", 1
         return self.operation(low, high, zeros, [index], GATE + (size > 6), formula, work)
 
     def _adder(
