@@ -24,7 +24,7 @@ from hls4ml_flow.verification.report import Report
 MOST_DETECTION_GAP = 0.02
 BOARDS: dict[str, tuple[float, dict[str, Any]]] = {
     "icebreaker": (25_600, {}),
-    "ulx3s-85f": (10_000_000, {"clock": 70, "multipliers": 2}),
+    "ulx3s-85f": (10_000_000, {"clock": 60, "multipliers": 2}),
 }
 """The sample rate that each must sustain, and its options."""
 
@@ -61,7 +61,8 @@ def recordings(scratch: Path) -> bool:
         met &= report.passed and abs(exact - rtl) <= MOST_DETECTION_GAP
         print(
             f"| {name} | {len(faulty):,} | {'pass' if report.passed else 'FAIL'} "
-            f"| {worst_error(report, 'held_out')} | {worst_error(report, 'faults', 'sample_faults')} "
+            f"| {worst_error(report, 'held_out')} "
+            f"| {worst_error(report, 'faults', 'sample_faults')} "
             f"| {exact:.1%} | {rtl:.1%} |",
             flush=True,
         )

@@ -14,7 +14,16 @@ FRAME_BYTES = 512
 
 
 def needs_of(layout: Layout, board: Board) -> Needs:
-    return _blocks(layout, board)._replace(luts=luts_of(quantities(layout, board), board.family))
+    luts = luts_of(quantities(layout, board), board.family) + _tail_luts(layout.numbers("engine"))
+    return _blocks(layout, board)._replace(luts=luts)
+
+
+def _tail_luts(engine: dict[str, int]) -> int:
+    """Four LUTs hold 64 words of three bits, and each bit has a multiplexer."""
+    if not (tail := engine.get("TAIL_TILES")):
+        return 0
+    width = engine["LANES"] * engine["TERMS"] * (engine["WEIGHT_BITS"] - engine.get("LOW_BITS", 0))
+    return width * -(-tail // 64) * 4 // 3 + width
 
 
 def quantities(layout: Layout, board: Board) -> dict[str, float]:
@@ -74,6 +83,10 @@ def _engine_needs(layout: Layout) -> Needs:
     if low := array * engine.get("LOW_BITS", 0):
         shapes["TILE"] = shapes["TILE"][0] - low, engine["TILES"]
         shapes["LOW"] = low, engine["FINE_TILES"] + 1
+    if front["SERIAL"] and {"BOX", "LIMIT"} <= shapes.keys():  # They share one memory.
+        (edge_bits, edges), (limit_bits, limits) = shapes.pop("BOX"), shapes["LIMIT"]
+        shapes["LIMIT"] = max(edge_bits, limit_bits), edges + limits
+    shapes["TILE"] = shapes["TILE"][0], engine["TILES"] - engine.get("TAIL_TILES", 0)
     memories = [Memory(*shape) for shape in shapes.values()]
     if "SEGMENT" in shapes:  # Each way has a copy.
         memories += [Memory(*shapes["SEGMENT"])] * (ways - 1)

@@ -135,7 +135,7 @@ class Simulator:
             "PYGPI_PYTHON_BIN": sys.executable,
             "PYTHONPATH": os.pathsep.join(sys.path),
             "COCOTB_TOPLEVEL": "hf_bench",
-            "COCOTB_TEST_MODULES": f"{testbench.__name__}.{module}",
+            "COCOTB_TEST_MODULES": module if "." in module else f"{testbench.__name__}.{module}",
             "COCOTB_RANDOM_SEED": "1",
             "COCOTB_TRUST_INERTIAL_WRITES": "1",
             "COCOTB_LOG_LEVEL": "WARNING",
