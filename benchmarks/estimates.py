@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import tempfile
+import tomllib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -20,7 +21,7 @@ from hls4ml_flow.models.dense import random_layers, save_onnx
 from scipy.optimize import nnls
 
 from benchmarks.datasets import VARIABLE
-from benchmarks.hardware import row
+from benchmarks.measuring import row
 from benchmarks.published import build_options
 from hls4ml_flow import build, train
 from hls4ml_flow.boards import luts, nextpnr
@@ -78,6 +79,21 @@ def fans(name: str, features: int, conditions: int, **options: Any) -> Model:
     return Model(f"Fans, {name}", make)
 
 
+def demo(name: str, waveforms: bool) -> Model:
+    """With the options of `models/NAME.toml`."""
+
+    def make(folder: Path) -> dict[str, Any]:
+        config = Path(machine.__file__).with_name(f"{name}.toml")
+        if waveforms:
+            machine.write_recordings(*machine.record(), folder / "rows.csv")
+        else:
+            machine.write_csv(machine.simulate(), folder / "rows.csv")
+        train(folder / "rows.csv", folder / "model", **tomllib.loads(config.read_text())["train"])
+        return {"model": folder / "model", "multipliers": 8}
+
+    return Model(f"`models/{name}.toml`", make)
+
+
 def published(name: str) -> Model:
     def make(folder: Path) -> dict[str, Any]:
         models = Path(os.environ[VARIABLE], "models")
@@ -97,7 +113,8 @@ FITTED: list[Case] = [
     *((_SMALL, board, {"multipliers": 1}) for board in (XC7, ECP5, ICE40)),
     *((_WIDE, XC7, {"multipliers": count}) for count in (4, 32, 96)),
     *((_TANH, board, {"multipliers": 8}) for board in (XC7, ECP5)),
-    *((_BASELINES, board, {"multipliers": 16}) for board in (XC7, ECP5, ICE40)),
+    *((_BASELINES, board, {"multipliers": 16}) for board in (XC7, ECP5)),
+    (demo("table", waveforms=False), ICE40, {}),
     *((_GRU, board, {"multipliers": 4}) for board in (XC7, ECP5)),
     *((_VAE, board, UNROLLED) for board in (XC7, ECP5)),
     (_WIDE, ECP5, {"multipliers": 32, "clock": 100}),
@@ -114,7 +131,7 @@ HELD_OUT: list[Case] = [
     (_PLAIN, XC7, UNROLLED),
     (_PLAIN, ECP5, {"multipliers": 4}),
     (dense(32, 64, 8, 64, 32), ECP5, {"multipliers": 16}),
-    (fans("12 features", 12, 1, hidden=(12,), latent=3), ICE40, {}),
+    (demo("demo", waveforms=True), ICE40, {}),
 ]
 HELD_OUT_THIRD_PARTY: list[Case] = [
     (published("edge_dense_ae.onnx"), XC7, UNROLLED),

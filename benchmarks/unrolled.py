@@ -16,7 +16,7 @@ from hls4ml_flow.models import machine
 
 from benchmarks import alkaid_baseline
 from benchmarks.datasets import VARIABLE, fd002
-from benchmarks.hardware import row
+from benchmarks.measuring import row
 from benchmarks.published import build_options
 from hls4ml_flow import build, train, verify
 from hls4ml_flow.boards.unrolled import stage_adders
