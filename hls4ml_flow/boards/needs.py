@@ -1,16 +1,7 @@
 """What a monitor is estimated to take of a board, from its layout alone."""
 
-from hls4ml_flow.boards.catalogue import (
-    FAMILIES,
-    Board,
-    Memory,
-    Multipliers,
-    Needs,
-    boards,
-    find_board,
-)
+from hls4ml_flow.boards.catalogue import Board, Memory, Multipliers, Needs, boards, find_board
 from hls4ml_flow.boards.luts import engine_quantities, luts_of, pipeline_quantities
-from hls4ml_flow.boards.memories import mapped
 from hls4ml_flow.boards.sample_needs import with_sample_needs
 from hls4ml_flow.monitor.regimes import CONDITION_BITS
 from hls4ml_flow.verification.design import Area
@@ -43,15 +34,9 @@ def quantities(layout: Layout, board: Board) -> dict[str, float]:
         "bridge": bool(board.pins) * board.uses_vivado,  # The other families always have one.
         "table": _tables(layout, board)[1],
         "spectrum": needs.luts,
-        "memory": sum(memory.luts for memory in board.memories_for(needs)) + _tail_luts(layout),
+        "memory": sum(memory.luts for memory in board.memories_for(needs)),
         "split_product": board.dsps_for(needs) - sum(number for number, _, _ in needs.multipliers),
     }
-
-
-def _tail_luts(layout: Layout) -> float:
-    """The last tiles, which a design for an AMD part may keep out of its RAM blocks."""
-    tail = int(layout.engine.get("TAIL_TILES", 0))
-    return tail and mapped(layout.memories["TILE"][0], tail, (), FAMILIES["xc7"].lut_rams).luts
 
 
 def _blocks(layout: Layout, board: Board) -> Needs:
