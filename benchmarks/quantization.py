@@ -185,13 +185,14 @@ def speeds(scratch: Path) -> Iterator[Line]:
 
 
 def table(heads: Sequence[str], lines: Iterator[Line]) -> bool:
-    found = list(lines)
     print()
     row(*heads, "Met")
     print("|---" * (len(heads) + 1) + "|")
-    for cells, is_met in found:
+    met = []
+    for cells, is_met in lines:
         row(*cells, "yes" if is_met else "**no**")
-    return all(is_met for _, is_met in found)
+        met.append(is_met)
+    return all(met)
 
 
 def main() -> int:

@@ -4,7 +4,6 @@ from typing import Any
 
 import cocotb
 from cocotb.triggers import ClockCycles, RisingEdge
-
 from hls4ml_flow.testbench.harness import CASE, INVALID, Harness, Result
 
 
