@@ -1,6 +1,7 @@
 """The interface tests: what the cocotb bench needs to know about a design, and running it."""
 
 import json
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ _FEWEST_ROWS, _MOST_ROWS = 6, 40
 
 
 def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
-    record, hardware, machines = design.record, design.record.hardware, design.fixed.front.machines
+    hardware, machines = design.record.hardware, design.fixed.front.machines
     window = design.fixed.front.window
     learning = (machines.baseline_rows if machines else 0) + window - 1
     scored = max(_FEWEST_ROWS, min(_MOST_ROWS, _WORDS // faults.features.shape[1]) - learning)
@@ -30,11 +31,17 @@ def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
         chosen = chosen.ravel()
     else:
         chosen = np.r_[0, np.random.default_rng(0).integers(len(faults.invalid), size=scored)]
-    words = faults.take(chosen)
+    case = json.dumps(bench_case(design, faults.take(chosen)))
+    return simulator_for(design).run_tests("protocol", {"case.json": case})
+
+
+def bench_case(design: Design, words: Words) -> dict[str, Any]:
+    """The design's facts, and these rows with their results."""
+    record, hardware, machines = design.record, design.record.hardware, design.fixed.front.machines
     words = words._replace(machine=np.unique(words.machine, return_inverse=True)[1])
     header_words = words.conditions.shape[1] + bool(hardware.machine_slots)
     ways = hardware.engine.ways
-    case = {
+    return {
         **shared_case(design, words),
         "rows": row_frames(design, words).view(np.uint32).tolist(),
         "ways": ways,
@@ -44,13 +51,12 @@ def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
         "columns": words.conditions.shape[1],
         "has_baselines": bool(machines),
         "odd_baseline": int(machines.baseline_limit[0]) + 1 if machines else 0,
-        "window": window,
+        "window": design.fixed.front.window,
         "design_id": record.design_id,
         "hardware_id": record.layout.hardware_id,
         "self_test_cycles": design.fixed.network.bits * hardware.estimated_latency_cycles,
         "watchdog_cycles": record.watchdog_cycles,
     }
-    return simulator_for(design).run_tests("protocol", {"case.json": json.dumps(case)})
 
 
 def shared_case(design: Design, words: Words) -> dict[str, object]:
