@@ -19,7 +19,8 @@ _FAULT_MARGIN, _LEAST_MARGIN = 0.65, 0.8
 _FEWEST_TO_MIX = 2**14
 """With fewer weights, a second memory for low bits would save less than a block RAM."""
 _STEPS_IN_A_BIT, _MOST_SAVED_BITS = 4, 5
-_ATTEMPTS = 8
+_DRAWS, _ATTEMPTS = 3, 8
+"""Two roundings at one width can differ by more than a quarter of a bit is worth."""
 _CALIBRATION_STREAM = 3
 
 
@@ -85,18 +86,19 @@ class Narrowing:
         if self._fitter.weights >= _FEWEST_TO_MIX:
             bits = ladder[place].weight_bits
             ladder = _mixed_ladder(bits, min(bits + 2, widest))
-            place, mixed = self._lowest(ladder)
+            place, mixed = self._lowest(ladder, _DRAWS)
             plan = mixed or plan
         # Fine-tuning is slow, so it only goes on from there.
         while fine_tune and place and (tuned := self._attempt(ladder[place - 1], True)):
             place, plan = place - 1, tuned
         return plan and self._trimmed(plan)
 
-    def _lowest(self, ladder: list[_Rung]) -> tuple[int, Plan | None]:
+    def _lowest(self, ladder: list[_Rung], draws: int = 1) -> tuple[int, Plan | None]:
         plans: dict[int, Plan | None] = {}
 
         def passes(place: int) -> bool:
-            return bool(plans.setdefault(place, self._attempt(ladder[place])))
+            attempts = (self._attempt(ladder[place]) for _ in range(draws))
+            return bool(plans.setdefault(place, next(filter(None, attempts), None)))
 
         place = narrowest(passes, 0, len(ladder))
         return place, plans.get(place)
