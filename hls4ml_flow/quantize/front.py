@@ -122,6 +122,7 @@ def quantize_front(
     fraction: int,
     like: FixedFront | None = None,
     spectrum: FixedSpectrum | None = None,
+    input_gain: float = 1.0,
 ) -> FixedFront:
     """A front end whose own rounding is small beside that of its `bits`-wide output.
 
@@ -132,7 +133,8 @@ def quantize_front(
     if machines:
         reach, output_lsb = GLITCH, machines.baseline_rows * 2.0**-machines.fraction
     else:
-        reach, output_lsb = 2.0 ** (bits - 1 - fraction), 2.0**-fraction
+        output_lsb = 2.0**-fraction / input_gain
+        reach = output_lsb * 2 ** (bits - 1)
     centre, radius = (regimes.high + regimes.low) / 2, (regimes.high - regimes.low) / 2
     expected = conditioning.expected(np.arange(len(centre)), centre)
     extent = np.abs(expected) + 1.01 * reach * conditioning.scale

@@ -54,7 +54,12 @@ def quantize_with_spectrum(
     found = search(tolerance=width.tolerance)
     network = found.fixed.network
     front = quantize_front(
-        monitor.front, network.bits, network.fractions[INPUT], deployed, width.fixed
+        monitor.front,
+        network.bits,
+        network.fractions[INPUT],
+        deployed,
+        width.fixed,
+        network.input_gain,
     )
     seen = dataset.overlapping(np.isin(np.arange(len(dataset)), width.searched_rows))
     return found._replace(
