@@ -1,7 +1,6 @@
 """Stored bits, the time of `build` and the integer reference's speed, beside their targets."""
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,7 +13,7 @@ import numpy as np
 from hls4ml_flow.models.dense import random_layers, save_onnx
 
 from benchmarks.datasets import VARIABLE, fd002
-from benchmarks.hardware import row
+from benchmarks.measuring import measured, row
 from benchmarks.published import build_options
 from hls4ml_flow import build, train, verify
 from hls4ml_flow.hls.graph import model_graph
@@ -114,12 +113,8 @@ def savings(models: Path, scratch: Path) -> Iterator[Line]:
 
 def build_seconds(model: Path, rows: Any, scratch: Path, *flags: str) -> float:
     np.save(scratch / "rows.npy", rows)
-    command = [sys.executable, "-m", "hls4ml_flow", "build", str(model), *flags]
-    command += ["--data", str(scratch / "rows.npy"), "--out", str(scratch / "timed")]
-    before = os.times()
-    subprocess.run(command, check=True, capture_output=True)
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4])
+    paths = "--data", scratch / "rows.npy", "--out", scratch / "timed"
+    return measured("build", model, *flags, *paths).cpu_seconds
 
 
 def growth(what: str, counts: Sequence[int], seconds: Sequence[float]) -> Iterator[Line]:

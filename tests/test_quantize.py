@@ -193,6 +193,16 @@ def test_a_build_has_narrower_weights_and_no_wider_values_than_nearest(small_ori
     assert found.value_bits <= nearest.value_bits
 
 
+def test_the_front_end_applies_the_gain_that_fills_the_input(small_original, trials):
+    design = open_build(small_original)
+    front, network, rows = design.fixed.front, design.fixed.network, design.rows()
+    assert network.input_gain > 1
+    expected = network.input_words(design.monitor.front.prepare(rows).inputs)
+    assert np.abs(front.prepare(front.encode(rows)).inputs - expected).max() <= 1
+    peak = max(np.abs(trials.extents[name]).max() for name in (INPUT, network.residual))
+    assert network.input_words(np.array([peak]))[0] < rails(network.bits)[1]
+
+
 def test_the_faults_that_judge_are_not_those_that_are_fitted(trials):
     samples = trials.samples
     fitted = {row.tobytes() for sample in samples.fitted for row in sample.inputs}

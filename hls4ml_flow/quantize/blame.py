@@ -6,7 +6,6 @@ import numpy as np
 
 from hls4ml_flow.monitor.monitor import Monitor, run_network
 from hls4ml_flow.network.graph import INPUT, Gather, apply_node, run_nodes
-from hls4ml_flow.quantize.arithmetic import rails, to_saturated
 from hls4ml_flow.quantize.faults import affordable
 from hls4ml_flow.quantize.gate import ACCURATE_UP_TO, relative_error
 from hls4ml_flow.quantize.network import FixedNetwork
@@ -26,7 +25,7 @@ def layer_errors(
     inputs = np.vstack(groups)
     inputs = inputs[:: len(inputs) // (affordable(network, _MOST_ROWS, fewest=300) // 3) + 1]
     inputs = inputs[run_network(network, inputs)[0] <= ACCURATE_UP_TO * monitor.threshold[regime]]
-    integers = fixed.run(to_saturated(inputs, fixed.fractions[INPUT], *rails(fixed.bits)))
+    integers = fixed.run(fixed.input_words(inputs))
     rounded = {name: fixed.as_float(name, values) for name, values in integers.items()}
     added = {INPUT: (0, rounded[INPUT] - inputs)}
     for position, node in enumerate(network.nodes, start=1):

@@ -24,7 +24,8 @@ from hls4ml_flow.network.graph import (
 from hls4ml_flow.records import Floats, Ints
 
 PINNED = 0
-"""The channel of all values whose scale cannot change."""
+"""The channel of all values whose scale cannot change by itself."""
+_HOMOGENEOUS = ("relu", "leaky_relu")
 
 
 class Channels:
@@ -58,7 +59,10 @@ class Channels:
         return _components(links, self.count)
 
     def scaled(self, gains: Floats) -> Network:
-        """The network whose values are multiplied by their channels' gains."""
+        """The network whose values are multiplied by their channels' gains.
+
+        That of `PINNED` must be 1, unless the network `is_homogeneous`.
+        """
 
         def scale(node: Node) -> Node:
             if not isinstance(node, Dense):
@@ -67,7 +71,8 @@ class Channels:
             weights = node.weights * columns / rows[:, None]
             return node.replace(weights=weights, bias=node.bias * columns)
 
-        return self._network.replace(nodes=tuple(map(scale, self._network.nodes)))
+        nodes = tuple(map(scale, self._network.nodes))
+        return self._network.replace(nodes=nodes, scale=self._network.scale / gains[PINNED] ** 2)
 
     def _fresh(self, count: int) -> Ints:
         self._count += count
@@ -85,7 +90,7 @@ class Channels:
             if not node.grid:
                 columns = self.columns[node.name] = self._fresh(len(node.bias))
                 self.elements[node.name] = np.tile(columns, len(patches))
-        elif isinstance(node, Activation) and node.function in ("relu", "leaky_relu"):
+        elif isinstance(node, Activation) and node.function in _HOMOGENEOUS:
             self.elements[node.name] = source
         elif isinstance(node, Combine) and node.operator != "multiply":
             self._link(source, self.elements[node.operand][: len(source)])
@@ -105,6 +110,17 @@ def _components(links: list[Ints], count: int) -> Ints:
     pairs = np.hstack(links)
     graph = coo_array((np.ones(pairs.shape[1], bool), tuple(pairs)), (count, count))
     return np.asarray(connected_components(graph, directed=False)[1])
+
+
+def is_homogeneous(network: Network) -> bool:
+    """Whether a gain on the input and on all biases is the same gain on every value."""
+    return all(
+        isinstance(node, Gather)
+        or (isinstance(node, Dense) and not (node.exact or node.grid))
+        or (isinstance(node, Activation) and node.function in _HOMOGENEOUS)
+        or (isinstance(node, Combine) and node.operator != "multiply")
+        for node in network.nodes
+    )
 
 
 def followers(network: Network, layer: Dense) -> list[Activation | Dense] | None:

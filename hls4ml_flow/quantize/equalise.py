@@ -78,7 +78,7 @@ def equalised(tables: Sequence[Table], gains: Floats) -> Floats:
         bounds=[(-_LARGEST_LOG_GAIN, _LARGEST_LOG_GAIN)] * len(gains),
         options={"maxiter": _ITERATIONS},
     )
-    return np.asarray(np.exp(found.x))
+    return np.asarray(np.r_[gains[PINNED], np.exp(found.x[1:])])
 
 
 def aligned(

@@ -88,9 +88,14 @@ class FaultMaker:
         return flatten(inputs)
 
     def blended(self, count: int) -> Floats:
-        """Stand-ins for healthy rows: each is one, moved by part of the gap between two others."""
-        base, first, second = (self._bases(count) for _ in range(3))
-        return flatten(base + self._rng.uniform(0, 0.5, (len(base), 1, 1)) * (first - second))
+        """Stand-ins for healthy rows: each is one, moved by part of the gap between two others.
+
+        For half of them each value has its own two, as a new row lies outside a few rows' span.
+        """
+        rows, rng = flatten(self._healthy), self._rng
+        base, first, second = rows[rng.integers(len(rows), size=(3, count))]
+        first[::2], second[::2] = (rng.permuted(part[::2], axis=0) for part in (first, second))
+        return np.asarray(base + rng.uniform(0, 0.7, (count, 1)) * (first - second))
 
     def _reconstructed_rows(self) -> Floats:
         """Wear that a latent term sees can leave a small residual, which must still be accurate."""

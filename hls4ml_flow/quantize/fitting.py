@@ -84,9 +84,10 @@ class Fitter:
         calibration: Calibration,
         extents: Mapping[str, Floats],
         rng: np.random.Generator,
+        input_gain: float = 1.0,
     ) -> None:
         self._network, self._calibration = network, calibration
-        self._rng = rng
+        self._rng, self._input_gain = rng, input_gain
         self._layers = {layer.name: layer for layer in fittable_layers(network)}
         self.weights = sum(layer.weights.size for layer in self._layers.values())
         tensors = network.run(calibration.inputs)
@@ -113,7 +114,7 @@ class Fitter:
     ) -> Plan:
         """`fine_share` of the weights get the low bits, or else `precision.fine_channels`."""
         channels = self._channels
-        gains: Floats = np.ones(channels.count)
+        gains: Floats = np.full(channels.count, self._input_gain)
         fine = {name: np.ones(len(layer.bias), bool) for name, layer in self._layers.items()}
         values = [self._value_table(layer, precision) for layer in self._layers.values()]
         for done in range(_ROUNDS):
@@ -159,10 +160,10 @@ class Fitter:
     def _value_table(self, layer: Dense, precision: Precision) -> Table:
         peaks = np.abs(self._extents[self._rectified.get(layer.name, layer.name)]).max(axis=0)
         return Table(
-            peaks.reshape(-1, len(layer.bias)).max(axis=0, keepdims=True),
+            peaks.reshape(-1, len(layer.bias)).max(axis=0, keepdims=True) * self._input_gain,
             np.array([PINNED]),
             self._channels.columns[layer.name],
-            np.array([4.0**-precision.value_bits]),
+            np.array([4.0**-precision.value_bits / self._input_gain**2]),
             self._metrics[layer.name].result_prices,
         )
 
@@ -206,7 +207,9 @@ class Fitter:
                 )
                 for name, layer in self._layers.items()
             }
-            known[key] = round_layers(network, grids, self._calibration, fine_tune)
+            known[key] = round_layers(
+                network, grids, self._calibration.scaled(gains[PINNED]), fine_tune
+            )
         return known[key]
 
 

@@ -16,10 +16,13 @@ from hls4ml_flow.quantize.trials import Trials
 _FEWEST_BITS = 4
 _FAULT_MARGIN, _LEAST_MARGIN = 0.65, 0.8
 """Shares of the tolerance. Faults are never few, so they need less room than rows."""
+_BLEND_MARGIN = 0.7
+"""Of the rows' margin. Among a hundred unseen rows, two steep ones decide the 99th percentile."""
+_ABOVE_WIDEST = 1.5
 _FEWEST_TO_MIX = 2**14
 """With fewer weights, a second memory for low bits would save less than a block RAM."""
 _STEPS_IN_A_BIT, _MOST_SAVED_BITS = 4, 5
-_DRAWS, _ATTEMPTS = 3, 8
+_DRAWS, _ATTEMPTS = 2, 8
 """Two roundings at one width can differ by more than a quarter of a bit is worth."""
 _CALIBRATION_STREAM = 3
 
@@ -40,9 +43,8 @@ def narrowest(passes: Callable[[int], bool], low: int, high: int) -> int:
 
 def fitter_for(trials: Trials, seed: int) -> Fitter:
     monitor, rng = trials.monitor, np.random.default_rng([_CALIBRATION_STREAM, seed])
-    return Fitter(
-        monitor.network, Calibration.of(monitor, trials.samples, rng), trials.extents, rng
-    )
+    calibration = Calibration.of(monitor, trials.samples, rng)
+    return Fitter(monitor.network, calibration, trials.extents, rng, trials.input_gain())
 
 
 def best_fit(trials: Trials, fitter: Fitter, precision: Precision, fine_tune: bool) -> FixedNetwork:
@@ -64,12 +66,15 @@ class Narrowing:
         samples, plain = trials.samples, trials.network(nearest)
         limits = [(sample, _FAULT_MARGIN) for sample in samples.faults]
         limits += [(sample, trials.margin) for sample in samples.rows]
-        # The width of the values was chosen without these, and alone may exceed their margin.
+        # The width of the values was chosen without these, and alone may use up their margin.
+        widest = trials.network(nearest, fitter.plan(nearest))
         for group, margin in (
-            (samples.unfitted_rows + samples.blends, trials.margin),
-            (samples.changing_faults, _FAULT_MARGIN),
+            (samples.blends, _BLEND_MARGIN * trials.margin),
+            (samples.unfitted_rows + samples.changing_faults, _FAULT_MARGIN),
         ):
-            limits += [(s, max(margin, min(trials.load(plain, s), _LEAST_MARGIN))) for s in group]
+            for sample in group:
+                needed = _ABOVE_WIDEST * trials.load(widest, sample)
+                limits.insert(0, (sample, max(margin, min(needed, _LEAST_MARGIN))))
         self._within_limits = trials.check(limits)
         # Finer tables leave more of the error to the weights, and are worth half a bit of each.
         allowed = _table_storage(plain) + fitter.weights / 2

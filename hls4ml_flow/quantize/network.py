@@ -26,7 +26,7 @@ from hls4ml_flow.network.graph import (
     run_nodes,
 )
 from hls4ml_flow.quantize.adders import FixedAdders
-from hls4ml_flow.quantize.arithmetic import rails, shift_rounding
+from hls4ml_flow.quantize.arithmetic import rails, shift_rounding, to_saturated
 from hls4ml_flow.records import Floats, Ints, Record
 
 SCORE_BITS = 32
@@ -132,6 +132,14 @@ class FixedNetwork(Record):
         """A tensor in the float model's units and order."""
         placed = values[:, self.orders[name].argsort()] if name in self.orders else values
         return np.asarray(np.ldexp(placed, -self.fractions[name]) / self.gains.get(name, 1))
+
+    @property
+    def input_gain(self) -> float:
+        return float(self.gains[INPUT][0]) if INPUT in self.gains else 1.0
+
+    def input_words(self, inputs: Floats) -> Ints:
+        """What the front end would make of the float model's inputs."""
+        return to_saturated(inputs * self.input_gain, self.fractions[INPUT], *rails(self.bits))
 
     def run(self, inputs: Ints) -> dict[str, Ints]:
         return run_nodes(self.nodes, {INPUT: inputs}, self.apply)

@@ -75,6 +75,10 @@ class BinaryPoints:
         fractions = self._by_group(finest)
         return fractions | {gather.name: fractions[gather.source] for gather in self._mixed}
 
+    def sharing(self, name: str) -> set[str]:
+        """The tensors that have this one's binary point."""
+        return set(self._shared.subset(name))
+
     def row_fractions(self, node: Dense, fractions: Mapping[str, int]) -> Ints:
         """The binary point of the values that each row of weights multiplies."""
         if node.name not in self._row_parts:

@@ -8,8 +8,6 @@ import numpy as np
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.monitor.monitor import Monitor, Prepared, judge, run_network
 from hls4ml_flow.monitor.readings import Debounce, Readings, Status, blocks
-from hls4ml_flow.network.graph import INPUT
-from hls4ml_flow.quantize.arithmetic import rails, to_saturated
 from hls4ml_flow.quantize.faults import FaultMaker, affordable, healthy_inputs
 from hls4ml_flow.quantize.gate import ACCURATE_UP_TO, Accuracy, accuracy
 from hls4ml_flow.quantize.network import FULL_SCALE, FixedNetwork
@@ -39,8 +37,7 @@ class Sample(NamedTuple):
         return np.asarray(self.exact.score <= max(limit, 2 * monitor.typical_score[self.regime]))
 
     def accuracy(self, monitor: Monitor, network: FixedNetwork, tolerance: float) -> Accuracy:
-        inputs = to_saturated(self.inputs, network.fractions[INPUT], *rails(network.bits))
-        score, error, top = network.score(inputs)
+        score, error, top = network.score(network.input_words(self.inputs))
         lsb = network.score_lsb
         fixed = _judge(monitor, self.regime, (score * lsb, error * lsb, top), FULL_SCALE * lsb)
         found = accuracy(monitor, self.regime, self.exact, fixed, tolerance)
@@ -91,7 +88,8 @@ def draw_samples(
         extreme = maker.at_levels(np.full(count - count // 3, float(ACCURATE_UP_TO)))
         add(found.faults, extreme, maker.pushed(count // 3))
         add(found.changing_faults, maker.changing(count // 2))
-        add(found.blends, maker.blended(2 * blends))
+        if blends:
+            add(found.blends, _maker(monitor, regime, real[~is_fitted], rng).blended(2 * blends))
 
         rng = np.random.default_rng([_FIT_STREAM, seed, regime])
         maker = _maker(monitor, regime, real[is_fitted], rng)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.network.gradients import backward
-from hls4ml_flow.network.graph import Activation, Dense, Network, Tensors, every_node, pick
+from hls4ml_flow.network.graph import INPUT, Activation, Dense, Network, Tensors, every_node, pick
 from hls4ml_flow.quantize.feedback import Feedback
 from hls4ml_flow.quantize.samples import Samples
 from hls4ml_flow.records import Floats
@@ -19,6 +19,7 @@ _SIDEWAYS = 0.01
 _IDLE = 0.003
 """The share of the time that any unit is taken to fire, at least."""
 _ROW_DAMPING, _COLUMN_DAMPING = 0.03, 0.003
+_EMPHASIS = 0.2
 _STEEPEST = 0.95
 """The quantile above which a row counts for no more."""
 _BLOCK = 1024
@@ -55,6 +56,10 @@ class Calibration(NamedTuple):
         tensors = network.run(shown)
         squared = {name: tensors[name] for name in (network.residual, *network.terms)}
         return cls(shown, np.vstack(scores)[rows].T, floor, squared)
+
+    def scaled(self, gain: float) -> Self:
+        squared = {name: values * gain for name, values in self.squared.items()}
+        return self._replace(inputs=self.inputs * gain, squared=squared)
 
 
 def score_gradients(network: Network, tensors: Mapping[str, Floats], factors: Floats) -> Tensors:
@@ -157,6 +162,7 @@ def metrics(
     nodes = [node for node, _ in every_node(network.nodes)]
     relus = [n for n in nodes if isinstance(n, Activation) and n.function == "relu"]
     before, after = {n.name: n.source for n in relus}, {n.source: n.name for n in relus}
+    emphasis = _emphasis(tensors[INPUT], gradients.get(INPUT, 0 * tensors[INPUT]))
     found = {}
     for node in (node for node in nodes if node.name in names):
         # A unit that is idle on these rows may fire on others, so it keeps some of its weight.
@@ -174,11 +180,19 @@ def metrics(
         damping = _ROW_DAMPING * _scarcity(shares, min(_BLOCK, len(node.weights)))
         rows = Moment.of(centred, shares, damping, _IDLE * spread)
         count = len(tensors[node.name])
-        reach = _shares(centred) * len(inputs) / count
+        reach = _shares(centred) * len(inputs) / count * np.repeat(emphasis, len(inputs) // count)
         columns = Moment.of(outputs, reach, _COLUMN_DAMPING, _IDLE * reach @ np.square(ungated))
         prices = (np.square(outputs) + _IDLE * np.square(ungated)).sum(axis=0) / count
         found[node.name] = Metric(rows, columns, shares, prices)
     return found
+
+
+def _emphasis(inputs: Floats, gradients: Floats) -> Floats:
+    """The gate limits the worst errors, not their mean, so steep rows count for more."""
+    centred = inputs - inputs.mean(axis=0)
+    steepness = np.vecdot(gradients, gradients) * np.vecdot(centred, centred)
+    emphasis = np.maximum(steepness / (np.median(steepness) or 1.0), 1) ** _EMPHASIS
+    return np.asarray(emphasis)
 
 
 def _shares(vectors: Floats) -> Floats:

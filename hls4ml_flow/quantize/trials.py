@@ -8,6 +8,7 @@ from hls4ml_flow.console import progress
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.network.graph import INPUT
+from hls4ml_flow.quantize.channels import is_homogeneous
 from hls4ml_flow.quantize.fitting import Plan, fittable_layers
 from hls4ml_flow.quantize.formats import Precision, quantize_network
 from hls4ml_flow.quantize.front import quantize_front
@@ -15,11 +16,12 @@ from hls4ml_flow.quantize.gate import ACCURATE_UP_TO
 from hls4ml_flow.quantize.machines import MAX_FRACTION
 from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.quantize.network import FixedNetwork
-from hls4ml_flow.quantize.points import BinaryPoints
+from hls4ml_flow.quantize.points import SMALLEST_PEAK, BinaryPoints
 from hls4ml_flow.quantize.samples import Sample, draw_samples, extents, ranges_of
 
 _MARGIN_ROWS, _MARGINS = (100, 1000), (0.4, 0.65)
 """By the rows seen in a condition, the share of the tolerance that leaves room for unseen ones."""
+_INPUT_FILL, _GAIN_STEPS = 0.99, 16
 
 
 class Trials:
@@ -67,6 +69,18 @@ class Trials:
         has_rows = any(sample.in_range(self.monitor).any() for sample in samples)
         return has_rows and bool(fittable_layers(self.monitor.network))
 
+    def input_gain(self) -> float:
+        """The gain with which the input fills its range, and so is rounded most finely."""
+        network, like = self.monitor.network, self._like
+        if self.monitor.front.machines or not is_homogeneous(network):
+            return 1.0
+        peak = max(np.abs(self.extents[name]).max() for name in self._points.sharing(INPUT))
+        peak = max(float(peak), SMALLEST_PEAK)
+        reach = 2.0 ** (like.bits - 1 - like.fractions[INPUT] if like else np.frexp(peak)[1])
+        # In few bits, so that the front end applies it exactly to features that it does not scale.
+        gain = np.floor(_GAIN_STEPS * _INPUT_FILL * reach / peak) / _GAIN_STEPS
+        return float(np.clip(gain, 0.5, like.input_gain) if like else max(1, gain))
+
     def failures(self, network: FixedNetwork, sample: Sample, share: float) -> list[str]:
         """Under this share of the tolerance."""
         tolerance = share * self.tolerance
@@ -92,7 +106,12 @@ class Trials:
         monitor, fraction = self.monitor, network.fractions[INPUT]
         return FixedMonitor(
             front=quantize_front(
-                monitor.front, network.bits, fraction, like.front if like else None
+                monitor.front,
+                network.bits,
+                fraction,
+                like.front if like else None,
+                None,
+                network.input_gain,
             ),
             network=network,
             threshold=np.floor(monitor.threshold / network.score_lsb),
