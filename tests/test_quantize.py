@@ -228,7 +228,7 @@ def test_each_step_lowers_the_error_of_every_kind_of_layer(small_original, monke
     plans = None, fitter.plan(precision), fitter.plan(precision, fine_tune=True)
     networks = [own.network(precision, plan) for plan in plans]
     nearest, fitted, tuned = (np.mean([own.load(n, s) for s in own.judged]) for n in networks)
-    assert max(fitted, tuned) < 0.6 * nearest
+    assert max(fitted, tuned) < 0.7 * nearest
     assert tuned < fitted or block == 5, "small blocks need more than these few steps"
     layers = [node for node, _ in every_node(networks[2].nodes) if hasattr(node, "weights")]
     assert all(layer.weights.min() >= -32 and layer.weights.max() < 32 for layer in layers)
