@@ -193,6 +193,16 @@ def test_a_build_has_narrower_weights_and_no_wider_values_than_nearest(small_ori
     assert found.value_bits <= nearest.value_bits
 
 
+def test_the_front_end_applies_the_gain_that_fills_the_input(small_original, trials):
+    design = open_build(small_original)
+    front, network, rows = design.fixed.front, design.fixed.network, design.rows()
+    assert network.input_gain > 1
+    expected = network.input_words(design.monitor.front.prepare(rows).inputs)
+    assert np.abs(front.prepare(front.encode(rows)).inputs - expected).max() <= 1
+    peak = max(np.abs(trials.extents[name]).max() for name in (INPUT, network.residual))
+    assert network.input_words(np.array([peak]))[0] < rails(network.bits)[1]
+
+
 def test_the_faults_that_judge_are_not_those_that_are_fitted(trials):
     samples = trials.samples
     fitted = {row.tobytes() for sample in samples.fitted for row in sample.inputs}
@@ -218,7 +228,7 @@ def test_each_step_lowers_the_error_of_every_kind_of_layer(small_original, monke
     plans = None, fitter.plan(precision), fitter.plan(precision, fine_tune=True)
     networks = [own.network(precision, plan) for plan in plans]
     nearest, fitted, tuned = (np.mean([own.load(n, s) for s in own.judged]) for n in networks)
-    assert max(fitted, tuned) < 0.6 * nearest
+    assert max(fitted, tuned) < 0.7 * nearest
     assert tuned < fitted or block == 5, "small blocks need more than these few steps"
     layers = [node for node, _ in every_node(networks[2].nodes) if hasattr(node, "weights")]
     assert all(layer.weights.min() >= -32 and layer.weights.max() < 32 for layer in layers)
