@@ -141,6 +141,7 @@ lint: $(VENV)/dev $(DEMO)/ip/design.json
 
 bench: $(VENV)/torch $(VENV)/unrolled
 	$(BIN)/python -m benchmarks.hardware
+	$(BIN)/python -m benchmarks.latency
 	$(BIN)/python -m benchmarks.unrolled
 	$(BIN)/python -m benchmarks.estimates
 	$(BIN)/python -m benchmarks.detection
