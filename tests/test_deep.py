@@ -1,5 +1,7 @@
 """Deep pipelines for a fast clock, and wide values multiplied in two steps."""
 
+import re
+
 import numpy as np
 import pytest
 from hls4ml_flow.firmware.drivers.hf_monitor import Monitor
@@ -11,7 +13,8 @@ from test_layers_in_hardware import recurrent, verified
 from torch import manual_seed, nn
 
 from hls4ml_flow import build, project
-from hls4ml_flow.boards import nextpnr
+from hls4ml_flow.boards import floorplan, nextpnr
+from hls4ml_flow.boards.floorplan import block_sites
 from hls4ml_flow.boards.needs import needs_of
 from hls4ml_flow.boards.project import Project
 from hls4ml_flow.importers.keras_runtime import need
@@ -21,6 +24,7 @@ from hls4ml_flow.verification.simulate import run_rtl
 from hls4ml_flow.verilog.synthesis import lint
 from hls4ml_flow.verilog.top import rtl_sources
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated - use")
 FAST = {"board": "ulx3s-85f", "clock": 100}
 
 
@@ -40,7 +44,7 @@ def test_products_of_any_width_are_exact(defines):
     assert "All products agree" in run([program])
 
 
-def test_only_a_fast_clock_gets_a_deep_engine(small, tmp_path):
+def test_only_a_fast_clock_gets_a_deep_engine(small, tmp_path, monkeypatch):
     inputs = {"data": small / "rows.csv", "condition": "mode", "multipliers": 4}
     usual = build(small / "model.onnx", tmp_path, **inputs, board="ulx3s-85f").record
     assert not usual.hardware.engine.deep and "DEEP" not in usual.layout.engine
@@ -48,12 +52,16 @@ def test_only_a_fast_clock_gets_a_deep_engine(small, tmp_path):
     assert design.record.hardware.engine.deep and design.record.layout.engine["EARLY_WRITE"]
     verified(design)
 
+    # On a part this small, the array is large enough to be placed.
+    monkeypatch.setitem(floorplan._SLICES, "85k", [(4, 10)])
     project(tmp_path)
     opened = Project.open(tmp_path, None, None)
     nextpnr.synthesise(opened)
     netlist, board = (opened.folder / nextpnr.NETLIST).read_text(), opened.board
     blocks = netlist.count("MULT18X18D #(")
     assert blocks == netlist.count('.REG_OUTPUT_CLK("CLK0")')
+    placed = (opened.folder / "netlist.json").read_text().count('"BEL": "X')
+    assert placed == design.record.hardware.multipliers
     assert 4 < blocks <= board.dsps_for(needs_of(design.record.layout, board))
 
 
@@ -113,3 +121,13 @@ def test_a_board_short_of_dsp_blocks_takes_wide_values_in_two_steps(stepped, tmp
     assert_exact(design)
     again = build(stepped, tmp_path / "again", data=rows, like=design.folder)
     assert again.record.layout == design.record.layout
+
+
+@pytest.mark.parametrize(("lanes", "value_bits", "blocks"), [(36, 18, 144), (16, 25, 128)])
+def test_a_large_array_has_each_lane_in_its_own_dsp_slices(lanes, value_bits, blocks):
+    engine = {"LANES": lanes, "TERMS": 4, "VALUE_BITS": value_bits, "WEIGHT_BITS": 15}
+    sites = list(block_sites("85k", engine).values())
+    assert len(set(sites)) == len(sites) == blocks
+    places = np.array([re.findall(r"\d+", site)[:2] for site in sites], int).reshape(-1, 4, 2)
+    assert (np.ptp(places, axis=1) == (5, 0)).all()
+    assert not block_sites("85k", engine | {"LANES": 8}) and not block_sites("25k", engine)
