@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.datasets import VARIABLE
-from benchmarks.hardware import row
+from benchmarks.measuring import row
 from benchmarks.published import build_options
 from hls4ml_flow import bitstream, build, verify
 from hls4ml_flow.boards.catalogue import find_board
