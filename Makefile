@@ -139,12 +139,5 @@ lint: $(VENV)/dev $(DEMO)/ip/design.json
 	$(BIN)/python -c "from hls4ml_flow.verilog.synthesis import lint; from pathlib import Path; \
 		lint(Path('$(DEMO)/ip/rtl'), 'health_monitor'); print('Verilator lint is clean')"
 
-bench: $(VENV)/torch $(VENV)/unrolled
-	$(BIN)/python -m benchmarks.hardware
-	$(BIN)/python -m benchmarks.latency
-	$(BIN)/python -m benchmarks.quantization
-	$(BIN)/python -m benchmarks.unrolled
-	$(BIN)/python -m benchmarks.estimates
-	$(BIN)/python -m benchmarks.streaming
-	$(BIN)/python -m benchmarks.detection
-	$(BIN)/python -m benchmarks.tool
+bench: $(VENV)/torch $(VENV)/keras $(VENV)/unrolled
+	$(BIN)/python -m benchmarks $(ARGS)

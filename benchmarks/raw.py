@@ -1,6 +1,7 @@
 """Three public data sets as tables of raw samples, with the options that read them."""
 
 import tarfile
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ LOADERS = {"UCI fan": uci_fan, "Ceiling fan": ceiling_fan, "Bearing2_7": bearing
 
 
 def _raw(
-    pieces: list[tuple[Floats, Any, bool, int]], channels: str, condition: str, **options: Any
+    pieces: Sequence[tuple[Floats, Any, bool, int]], channels: str, condition: str, **options: Any
 ) -> Raw:
     samples, *facts = zip(*pieces, strict=True)
     names, lengths = (condition, "label", "part", "recording"), list(map(len, samples))

@@ -82,8 +82,9 @@ def boards(scratch: Path) -> bool:
         train(table, scratch / "model", sample_rate=rate, hidden=[16], **roles)  # type: ignore
         folder = build(scratch / "model", scratch / board, board=board, **options).folder
         report, routed = verify(folder), bitstream(folder)
-        samples, clock = report.hardware.samples, routed.clock_mhz
-        assert samples and samples.latency_cycles
+        samples = report.hardware.samples
+        assert routed and samples and samples.latency_cycles
+        clock = routed.clock_mhz
         met &= report.passed and routed.met_timing and samples.rate_at(clock) >= rate
         cells = ", ".join(f"{used:,} {cell}" for cell, (used, _) in routed.utilisation.items())
         print(

@@ -146,7 +146,7 @@ def test_reference_follows_float_from_loud_to_quiet(bench):
 
 
 def test_keeps_the_estimated_pace_and_flags_a_quicker_one(bench):
-    dataset = bench.dataset([bench.noise(2 * bench.units.count + 2)], [FASTEST])
+    dataset = bench.dataset([bench.noise(2 * bench.units.number + 2)], [FASTEST])
     packets, _ = bench.packets(dataset)
     pace = cycles_per_sample(bench.fixed, bench.units, 0)
     words, invalid, latency = bench.run(packets, pace)
@@ -156,7 +156,7 @@ def test_keeps_the_estimated_pace_and_flags_a_quicker_one(bench):
     early = 0.03 * bench.cycles if bench.fixed.spectrum.orders else 10
     assert -early <= int(taken) - bench.cycles <= 30
 
-    words, invalid, _ = bench.run(packets * 2, pace * 3 // 4, rows=bench.units.count + 2)
+    words, invalid, _ = bench.run(packets * 2, pace * 3 // 4, rows=bench.units.number + 2)
     assert not invalid[0] and invalid[-1]
 
 

@@ -55,7 +55,7 @@ def sample_hardware(sizer: Sizer, row_cycles: int, clock_mhz: float) -> SampleHa
         raise misfit(f"it takes {row_cycles:,} cycles, and windows come more quickly than that")
     return SampleHardware(
         sample_rate=fixed.spectrum.sample_rate,
-        units=units.count,
+        units=units.number,
         bits=fixed.bits,
         cycles_per_sample=cycles_per_sample(fixed, units, row_cycles),
         estimated_cycles=unit_cycles(fixed, units.folded),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,21 +10,19 @@ from rich import box
 from rich.table import Table
 
 from hls4ml_flow import folders
+from hls4ml_flow.boards.architectures import Budget
 from hls4ml_flow.boards.catalogue import find_board
 from hls4ml_flow.boards.needs import USUAL_BOARD
 from hls4ml_flow.boards.unrolled import check_model
-from hls4ml_flow.commands.build import DEFAULT_CLOCK_MHZ, machine_slots
-from hls4ml_flow.commands.float_monitor import float_monitor
+from hls4ml_flow.commands import settings
+from hls4ml_flow.commands.float_monitor import monitor_from_arguments
 from hls4ml_flow.console import results_console, say
-from hls4ml_flow.data.dataset import roles_from
-from hls4ml_flow.data.planning import WaveformOptions
 from hls4ml_flow.data.scores import write_table
 from hls4ml_flow.data.table import Source
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.exploration.plot import write_plot
 from hls4ml_flow.exploration.points import Arithmetic, Point, Setting, arithmetic, point
 from hls4ml_flow.importers.scaler import Scaler
-from hls4ml_flow.verilog.schedule import MAX_MULTIPLIERS
 
 TABLE_FILE, PLOT_FILE = "designs.csv", "designs.png"
 
@@ -98,33 +95,13 @@ def explore(
 
     The points run on joblib's active backend, so `joblib.parallel_config` can choose another.
     """
-    waveforms = WaveformOptions.among(locals())
-    for option, values, low, high in (
-        ("multipliers", multipliers, 1, MAX_MULTIPLIERS),
-        ("tolerances", tolerances, 1e-9, 0.2),
-        ("clock", [DEFAULT_CLOCK_MHZ if clock is None else clock], 0.001, 2000),
-        ("threshold", [1 if threshold is None else threshold], 1e-100, 1e100),
-        ("jobs", [1 if jobs is None else jobs], 1, 4096),
-        ("seed", [seed], 0, 2**63),
-    ):
-        kind, what = (Integral, "whole numbers") if isinstance(low, int) else (Real, "values")
-        is_listed = isinstance(values, Sequence) and len(values)
-        if not (is_listed and all(isinstance(v, kind) and low <= v <= high for v in values)):
-            raise FlowError(f"--{option} is {values!r}. Give {what} from {low:g} to {high:g}.")
+    arguments = dict(locals())
+    settings.check_ranges(arguments, lists=("multipliers", "tolerances"))
     target = None if board is None else find_board(board)
-    clock = clock or (target.clock_mhz if target else DEFAULT_CLOCK_MHZ)
-    reading = {"scaler": scaler, "decoder": decoder, "arch": arch, "input_shape": input_shape}
-    reading |= {"window": window, "time_axis": time_axis, "output": output, "z_mean": z_mean}
-    monitor, roles, dataset = float_monitor(
-        model,
-        data,
-        roles_from(features, ignore, condition, unit, label),
-        reading | {"kl_weight": kl_weight},
-        threshold,
-        false_alarm_rate,
-        waveforms,
-    )
-    setting = Setting(monitor, machine_slots(monitor, dataset, None), target, clock, seed)
+    clock = settings.clock_mhz(clock, target)
+    monitor, roles, dataset = monitor_from_arguments(arguments)
+    budget = Budget(clock, target, settings.machine_slots(monitor, dataset, None))
+    setting = Setting(monitor, budget, seed)
     architectures, left_out = [False, True], []
     try:
         check_model(monitor, roles)
@@ -140,10 +117,10 @@ def explore(
             for unrolled in architectures
         )
         sized = run(
-            delayed(point)(setting, found, budget)
+            delayed(point)(setting, found, size)
             for found in searched
             if isinstance(found, Arithmetic)
-            for budget in ([None] if found.unrolled else budgets)
+            for size in ([None] if found.unrolled else budgets)
         )
     left_out += [reason for reason in (*searched, *sized) if isinstance(reason, str)]
     distinct: dict[tuple[Any, ...], Point] = {}  # A larger budget may give the same engine.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hls4ml_flow.console import progress, say
-from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.dataset import Dataset, Roles, roles_from
 from hls4ml_flow.data.planning import WaveformOptions, read_examples, without_clipped
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.errors import FlowError
@@ -19,6 +19,21 @@ from hls4ml_flow.training.regimes import fit_regimes
 from hls4ml_flow.training.thresholds import calibrate
 
 _TABLE = WaveformOptions()
+_READING = "scaler decoder arch input_shape window time_axis output z_mean kl_weight"
+
+
+def monitor_from_arguments(given: dict[str, Any]) -> tuple[Monitor, Roles, Dataset]:
+    """From the arguments that `build` and `explore` share."""
+    names = (given[role] for role in ("features", "ignore", "condition", "unit", "label"))
+    return float_monitor(
+        given["model"],
+        given["data"],
+        roles_from(*names),
+        {option: given[option] for option in _READING.split()},
+        given["threshold"],
+        given["false_alarm_rate"],
+        WaveformOptions.among(given),
+    )
 
 
 def float_monitor(

@@ -3,31 +3,23 @@
 from functools import partial
 from typing import NamedTuple
 
-from hls4ml_flow.boards.catalogue import Board
-from hls4ml_flow.boards.needs import area_of
-from hls4ml_flow.boards.sample_sizing import keeping_up, units_for
-from hls4ml_flow.boards.sizing import Sizer
-from hls4ml_flow.boards.unrolled import size_pipeline
+from hls4ml_flow.boards.architectures import Budget, engine_for, unrolled_for
 from hls4ml_flow.console import console
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.hls.graph import model_graph
 from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.quantize.search import MAX_BITS
 from hls4ml_flow.quantize.spectrum_search import quantize_with_spectrum
 from hls4ml_flow.unrolled.search import quantize_unrolled
 from hls4ml_flow.verification.reference import ReferenceGate
-from hls4ml_flow.verilog.lowering import lower
 
 
 class Setting(NamedTuple):
     """What all points share."""
 
     monitor: Monitor
-    slots: int
-    board: Board | None
-    clock_mhz: float
+    budget: Budget
     seed: int
 
 
@@ -79,27 +71,20 @@ def arithmetic(
 
 def point(setting: Setting, chosen: Arithmetic, multipliers: int | None) -> Point | str:
     """Or why there is none."""
-    (monitor, slots, board, clock, _), fixed = setting, chosen.fixed
     options = _options(multipliers, chosen.tolerance, chosen.unrolled)
+    size, budget = unrolled_for if chosen.unrolled else engine_for, setting.budget
     try:
-        if chosen.unrolled:
-            pipeline, _ = size_pipeline(monitor, fixed, clock, board)
-            layout, cycles, used = pipeline.layout, pipeline.latency_cycles, 0
-        else:
-            lowered, _ = lower(model_graph(fixed.network, "Verilog", "explored"))
-            units = units_for(fixed.front.spectrum, clock, board, None)
-            sizer = Sizer(lowered, fixed, monitor.front.features, slots, 0, units)
-            assembly, cycles = keeping_up(sizer, board, multipliers, None, clock)
-            layout, used = assembly.layout, assembly.program.shape.multipliers
+        found = size(setting.monitor, chosen.fixed, budget._replace(multipliers=multipliers))
     except FlowError as error:
         return f"{options}: {error}"
-    area = area_of(layout, board)
+    area, cycles = found.hardware.estimated_area, found.hardware.estimated_latency_cycles
+    assert area
     return Point(
         options,
         chosen.tolerance,
-        used,
+        0 if chosen.unrolled else found.hardware.multipliers,
         cycles,
-        cycles / clock,
+        cycles / budget.clock_mhz,
         area.luts,
         area.dsps,
         area.ram_blocks,

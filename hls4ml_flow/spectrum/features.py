@@ -1,6 +1,9 @@
 """The float features of windows of samples. Each is a base-2 logarithm, relative to full scale."""
 
+from typing import TypeVar
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 
 from hls4ml_flow.records import Bools, Floats, Ints
@@ -12,6 +15,7 @@ SAMPLE_MAX = 2 ** (SAMPLE_BITS - 1) - 1
 CLIP_LEVEL = SAMPLE_MAX - 255
 """The top of a 16-bit converter's range, left-justified."""
 _LEAST_ENERGY = 2.0**-100
+_Number = TypeVar("_Number", bound=np.number)
 
 
 def sample_words(spectrum: Spectrum, samples: Floats) -> Floats:
@@ -73,7 +77,7 @@ def _log_bands(centred: Floats, first: Ints, last: Ints) -> Floats:
     return np.log2(np.maximum(band_sums(bins.real**2 + bins.imag**2, first, last), _LEAST_ENERGY))
 
 
-def band_sums(power: Floats | Ints, first: Ints, last: Ints) -> Floats | Ints:
+def band_sums(power: NDArray[_Number], first: Ints, last: Ints) -> NDArray[_Number]:
     """Over the last of three axes. A running sum would lose a quiet band after a loud one."""
     rows, channels, length = power.shape
     offsets = length * np.arange(rows * channels).reshape(rows, channels, 1, 1)

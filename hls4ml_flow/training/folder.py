@@ -28,7 +28,7 @@ class RowCounts(Record):
 
 
 class TrainedModel(Document):
-    FORMAT: ClassVar[int] = 1
+    FORMAT: ClassVar[int] = 2
 
     monitor: Monitor
     roles: Roles

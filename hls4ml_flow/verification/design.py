@@ -75,7 +75,7 @@ class Hardware(Record):
 
 
 class DesignRecord(Document):
-    FORMAT: ClassVar[int] = 1
+    FORMAT: ClassVar[int] = 2
 
     name: str
     design_id: int

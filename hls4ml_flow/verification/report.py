@@ -81,7 +81,7 @@ class Mismatch(Record):
 
 
 class Report(Document):
-    FORMAT: ClassVar[int] = 1
+    FORMAT: ClassVar[int] = 2
 
     passed: bool
     failures: list[str]

@@ -19,7 +19,7 @@ _MONITOR_SHARE = 0.25
 class Units(NamedTuple):
     """How many transforms run at once."""
 
-    count: int
+    number: int
     folded: bool
     """One 16-bit multiplier and one single-port memory, at a fifth of the speed."""
 
@@ -44,7 +44,7 @@ def spectrum_parameters(front: FixedFront, units: Units) -> Parameters:
         "BANDS": len(spectrum.edges) - 1,
         "HAS_STATISTICS": int(spectrum.statistics),
         "FOLDED": int(units.folded),
-        "UNITS": units.count,
+        "UNITS": units.number,
         "COLUMNS": len(front.regimes.columns),
     }
     if spectrum.envelope:
@@ -101,7 +101,7 @@ def unit_cycles(fixed: FixedSpectrum, folded: bool) -> int:
 def cycles_per_sample(fixed: FixedSpectrum, units: Units, monitor_cycles: int) -> int:
     """A pace at which no sample is ever lost, if results are taken at once."""
     hop, row = fixed.spectrum.hop, _row_cycles(fixed) + monitor_cycles
-    in_turn = -(-(unit_cycles(fixed, units.folded) + row) // (units.count * hop))
+    in_turn = -(-(unit_cycles(fixed, units.folded) + row) // (units.number * hop))
     return max(in_turn, -(-row // hop), _beat_cycles(fixed, units.folded))
 
 
@@ -110,7 +110,7 @@ def plan_units(fixed: FixedSpectrum, clock_mhz: float, folded: bool) -> Units:
     pace = _pace(fixed, clock_mhz)
     windows = unit_cycles(fixed, folded) / max(1, pace * fixed.spectrum.hop)
     most = Units(1 if folded else MAX_UNITS, folded)
-    units = Units(min(int(windows + _MONITOR_SHARE) + 1, most.count), folded)
+    units = Units(min(int(windows + _MONITOR_SHARE) + 1, most.number), folded)
     if pace < _beat_cycles(fixed, folded) or monitor_cycles(fixed, units, clock_mhz) <= 0:
         rate = clock_mhz * 1e6 / cycles_per_sample(fixed, most, 0)
         raise FlowError(
@@ -124,7 +124,9 @@ def plan_units(fixed: FixedSpectrum, clock_mhz: float, folded: bool) -> Units:
 def monitor_cycles(fixed: FixedSpectrum, units: Units, clock_mhz: float) -> int:
     """The longest that the monitor may take over a row."""
     period = _pace(fixed, clock_mhz) * fixed.spectrum.hop
-    return min(period, units.count * period - unit_cycles(fixed, units.folded)) - _row_cycles(fixed)
+    return min(period, units.number * period - unit_cycles(fixed, units.folded)) - _row_cycles(
+        fixed
+    )
 
 
 def _pace(fixed: FixedSpectrum, clock_mhz: float) -> int:
