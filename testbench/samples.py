@@ -51,6 +51,18 @@ async def batch_of_samples(dut: Any) -> None:
 
 
 @cocotb.test()
+async def marked_samples(dut: Any) -> None:
+    harness = await Harness.start(dut, 5)
+    window, byte = CASE.rows[0], 4 * (len(CASE.rows[0]) - CASE.ways)
+    for sideband, usual in (("tuser", 0), ("tkeep", 1)):
+        marks = [usual] * 4 * len(window)
+        marks[byte:] = [1 - usual] * 4 * CASE.ways
+        harness.send(window, **{sideband: marks})
+        (result,) = await _results(harness, [], 1)
+        assert result.status == INVALID, f"a sample's {sideband.upper()} was ignored"
+
+
+@cocotb.test()
 async def lost_samples(dut: Any) -> None:
     harness = await Harness.start(dut, 4)
     head, last = CASE.rows[0][: -2 * CASE.ways], CASE.rows[0][-CASE.ways :]

@@ -75,13 +75,21 @@ def test_every_order_band_has_a_bin_at_any_speed():
         assert ((first >= 1) & (first <= last) & (last <= 512)).all()
 
 
+@pytest.mark.parametrize("bands", [1, 2, 8, 256])
+def test_counted_order_bands_cover_every_bin_at_any_trained_speed(bands):
+    rpm = np.array([200.0, 900, 3000])
+    first, last = plan(orders="rpm", speeds=rpm, bands=bands).band_bins(rpm)
+    assert first.shape == (3, bands) and (first[:, 0] == 1).all() and (last[:, -1] == 512).all()
+    assert (first[:, 1:] <= last[:, :-1] + 1).all()
+
+
 def test_dead_and_clipped_windows_are_marked():
     windows = noise(5, 64)
     windows[0] = 0.25
     windows[1, 0, 7] = np.nan
-    windows[2, 0, 7] = 8 * 32767 / 32768
+    windows[2, 0, 7] = 8 * 127 / 128
     windows[3, 0, 7] = -np.inf
-    windows[4, 0, 7] = 8 * 32766 / 32768
+    windows[4, 0, 7] = 8 * 126.9 / 128
     features = window_features(plan(window=64), windows)
     assert np.isnan(features[:2]).all()
     assert (features[2:4] == CLIPPED).all()

@@ -94,8 +94,22 @@ def test_a_broken_sensor_never_reads_as_healthy(design, using):
     assert scores["alarm"][-9:].all() and not scores["alarm"][:9].any()
 
 
+def test_a_dead_sensor_alarms_although_the_healthy_level_varies(tmp_path):
+    rng = np.random.default_rng(0)
+    levels = np.repeat(rng.permutation(np.geomspace(0.05, 1, 60)), 640)
+    options = {"sample_rate": RATE, "window": 64, "steps": 100}
+    train({"x": levels * rng.normal(size=len(levels))}, tmp_path / "model", **options)
+    folder = build(tmp_path / "model", tmp_path / "build").folder
+    for using in ("float", "fixed"):
+        quiet, dead = (
+            score(folder, {"x": rng.normal(0, level, 3200)}, using=using)["alarm"]
+            for level in (0.05, 0.01)
+        )
+        assert dead.all() and quiet.mean() < 0.2
+
+
 def test_an_update_keeps_the_spectrum(design, tmp_path):
-    train(recordings(seed=2), tmp_path / "same", **OPTIONS)
+    train(recordings(gain=0.7, seed=2), tmp_path / "same", **OPTIONS)
     options = {"clock": 1, "spare_bits": 2}
     deployed = build(design.folder.with_name("model"), tmp_path / "deployed", **options)
     update = build(tmp_path / "same", tmp_path / "update", like=deployed.folder)

@@ -40,6 +40,7 @@ class Bench:
 
     def __init__(self, folder, channels, bits, units, options):
         spectrum = plan_spectrum(list("abcdefgh"[:channels]), RATE, [1.0] * channels, **options)
+        spectrum = spectrum.replace(floors=(0, 20, 13, 0, 0, 0, 0, 22)[-channels:])
         self.fixed, self.units = FixedSpectrum(spectrum=spectrum, bits=bits), units
         self.regimes = Regimes.from_boxes(
             [ConditionColumn(name="rpm")], ["all"], np.zeros((1, 1)), np.full((1, 1), FASTEST)
@@ -105,10 +106,18 @@ def bench(request, tmp_path_factory):
     return Bench(tmp_path_factory.mktemp("rows"), *CASES[request.param])
 
 
+def at_the_floor(like, floor, below):
+    """An energy of exactly 2**floor, or just below."""
+    words, count = np.zeros_like(like), 2 if floor % 2 else 4
+    words[:count] = 2 ** ((floor - 1) // 2) * (-1) ** np.arange(count)[:, None]
+    words[0] -= below
+    return words / 2**23
+
+
 def hard_recordings(bench):
     """Each of the ways in which a word could overflow or run out of bits."""
     one = bench.noise(1)
-    time, loudest = np.arange(len(one))[:, None] + 0 * one, 32766 / 32768
+    time, loudest = np.arange(len(one))[:, None] + 0 * one, 126.99 / 128
     broken = [one.copy() for _ in range(3)]
     broken[0][5, -1], broken[1][:, -1], broken[2][-1, 0] = -1, 0.25, np.nan
     return [
@@ -120,6 +129,7 @@ def hard_recordings(bench):
         loudest * np.where(time == 3, 1, -1),
         loudest * np.sign(np.sin(time * 0.9 + 0.1)),
         (time == 0) / 2**23,
+        *(at_the_floor(one, floor, offset) for floor in (13, 20, 22) for offset in (0, 1)),
         *broken,
     ]
 

@@ -18,6 +18,7 @@ module hf_spectrum #(
     parameter int CARRIER_LAST = 0,
     parameter int SPEED_WORD = 0,  // of the header, or 0 without order bands
     parameter int SPEED_SHIFT = 0,
+    parameter logic [63:0] QUIET_SHIFTS = {8{8'hff}},
     parameter bit HAS_STATISTICS = 0,
     parameter bit FOLDED = 0,
     parameter int UNITS = 1,
@@ -117,6 +118,7 @@ module hf_spectrum #(
         .ENVELOPE_TOP(ENVELOPE_TOP),
         .CARRIER_FIRST(CARRIER_FIRST),
         .CARRIER_LAST(CARRIER_LAST),
+        .QUIET_SHIFTS(QUIET_SHIFTS),
         .HAS_ORDERS(SPEED_WORD > 0),
         .HAS_STATISTICS(HAS_STATISTICS),
         .FOLDED(FOLDED),

@@ -16,13 +16,12 @@ module hf_spectrum_log #(
     input  logic        done,
     input  logic        shifting,
     input  logic        is_normal,
-    output logic [ 4:0] exponent,
+    output logic [ 5:0] shifts,
     output logic [31:0] feature
 );
   localparam int BITS = LOG_FRACTION + 10;
   localparam int TOP = 2 * FRACTION - 1;
 
-  logic [5:0] shifts_q;
   logic [7:0] gain_q;  // log2 of the signal, over its true value in units of full scale
   logic [LOG_FRACTION-1:0] digits_q;
   logic signed [BITS-1:0] power_q, value;
@@ -30,11 +29,10 @@ module hf_spectrum_log #(
 
   wire in_scale = step == hf_spectrum_pkg::SCALE;
   wire counts = in_scale || step == hf_spectrum_pkg::NORMALISE;
-  wire signed [BITS-1:0] log = {offset - 10'(shifts_q), digits_q};
+  wire signed [BITS-1:0] log = {offset - 10'(shifts), digits_q};
   wire signed [BITS-1:0] gain = {2'b0, gain_q, LOG_FRACTION'(0)};
 
-  assign exponent = shifts_q[5:1];
-  assign feature  = 32'(value);
+  assign feature = 32'(value);
 
   always_comb begin
     case (measured)
@@ -57,13 +55,13 @@ module hf_spectrum_log #(
   always_ff @(posedge clk) begin
     if (tick && shifting) begin
       digits_q <= {digits_q[LOG_FRACTION-2:0], is_normal};
-      if (counts && !is_normal) shifts_q <= shifts_q + 1'b1;
+      if (counts && !is_normal) shifts <= shifts + 1'b1;
     end
-    if (counts && opening) shifts_q <= in_scale ? 6'(2 * FRACTION - 2 - SCALE_SHIFTS) : '0;
+    if (counts && opening) shifts <= in_scale ? 6'(2 * FRACTION - 2 - SCALE_SHIFTS) : '0;
     if (done && step == hf_spectrum_pkg::LOAD)
       gain_q <= (signal == hf_spectrum_pkg::SAMPLES ? 8'd23
           : signal == hf_spectrum_pkg::CARRIER ? gain_q : (gain_q << 1) - 8'(FRACTION + 1))
-          + 8'(exponent) - 8'(LOAD_SHIFT);
+          + 8'(shifts[5:1]) - 8'(LOAD_SHIFT);
     if (step == hf_spectrum_pkg::EMIT && measured == hf_spectrum_pkg::POWER) power_q <= log;
   end
 endmodule

@@ -1,6 +1,7 @@
 // Holds the samples of a window, and gives its features one word at a time, channel by channel.
-// A sample is 24 bits, under a bit that marks it bad. A channel that clips gives the largest word
-// for every feature. invalid means that a sample was bad or a channel constant.
+// A sample is 24 bits, under a bit that marks it bad. A channel that clips, or is so quiet that it
+// takes QUIET_SHIFTS to scale, gives the largest word for every feature. invalid means that a sample
+// was bad or a channel constant.
 // Timing: start only while idle, with the window's first place in base. A tick is one cycle, or
 // five if FOLDED. Reset abandons the window.
 module hf_spectrum_unit #(
@@ -15,6 +16,7 @@ module hf_spectrum_unit #(
     parameter int ENVELOPE_TOP = 0,
     parameter int CARRIER_FIRST = 0,
     parameter int CARRIER_LAST = 0,
+    parameter logic [63:0] QUIET_SHIFTS = {8{8'hff}},  // a byte for each channel
     parameter bit HAS_ORDERS = 0,
     parameter bit HAS_STATISTICS = 0,
     parameter bit FOLDED = 0,
@@ -52,7 +54,7 @@ module hf_spectrum_unit #(
   logic [STAGES-2:0] column_mask;
   logic [EDGE_BITS-1:0] edge_number;
   logic [TABLE_BITS-1:0] table_address;
-  logic [4:0] exponent;
+  logic [5:0] shifts;
   logic [BITS-1:0] data, value, result, peak_q;
   logic [BITS-2:0] entry;
   logic [BITS+1:0] whole;
@@ -62,6 +64,7 @@ module hf_spectrum_unit #(
   logic clipped_q, varies_q;
 
   wire tick = !FOLDED || phase == hf_spectrum_pkg::LAST_PHASE;
+  wire [4:0] exponent = shifts[5:1];
   wire in_mean = step == hf_spectrum_pkg::MEAN;
   wire in_edge = HAS_ORDERS && step == hf_spectrum_pkg::EDGE;
 
@@ -88,10 +91,12 @@ module hf_spectrum_unit #(
     if (in_mean && opening) {clipped_q, varies_q, peak_q} <= '0;
     if (tick && has_value && in_mean) begin
       if (data[24]) invalid <= 1'b1;
-      if (data[22:8] == {15{!data[23]}}) clipped_q <= 1'b1;
+      if (data[22:16] == {7{!data[23]}}) clipped_q <= 1'b1;
     end
     if (is_nonzero && step == hf_spectrum_pkg::ENERGY) varies_q <= 1'b1;
     if (step == hf_spectrum_pkg::SCALE && !varies_q) invalid <= 1'b1;
+    if (step == hf_spectrum_pkg::LOAD && from_ring && 8'(shifts) >= QUIET_SHIFTS[8*channel+:8])
+      clipped_q <= 1'b1;
     if (write && step == hf_spectrum_pkg::SQUARE && result > peak_q) peak_q <= result;
     if (start) invalid <= 1'b0;
   end

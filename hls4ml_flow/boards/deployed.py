@@ -37,14 +37,14 @@ def check_same_inputs(monitor: Monitor, deployed: DesignRecord) -> None:
 
 
 def check_same_spectrum(ours: Spectrum | None, deployed: DesignRecord) -> None:
-    """An update loads none of it."""
+    """An update loads none of it. The floors are learned, so it takes the deployed ones."""
     theirs = deployed.roles.spectrum
     if ours is None or theirs is None:
         if ours != theirs:
             raise misfit("one takes waveforms, and the other rows of features")
         return
     for name, value in theirs:
-        if getattr(ours, name) != value:
+        if getattr(ours, name) != value and name != "floors":
             option = name.replace("_", " ")
             raise misfit(
                 f"its {option} is {getattr(ours, name)}, and the hardware's is {value}",

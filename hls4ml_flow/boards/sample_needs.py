@@ -9,7 +9,7 @@ _RING_BITS = 25
 def with_sample_needs(needs: Needs, layout: Layout) -> Needs:
     if not layout.samples:
         return needs
-    given = {name: int(value) for name, value in layout.samples.items()}
+    given = layout.numbers("samples")
     units, bits, channels = given["UNITS"], given["BITS"], given["CHANNELS"]
     ring, bands = 2 << given["STAGES"], given["BANDS"] + given.get("ENVELOPE_BANDS", 0)
     memories = [Memory(bits - 1, ring // 8 + 66 + bands)]

@@ -16,6 +16,7 @@ from hls4ml_flow.commands import settings
 from hls4ml_flow.commands.float_monitor import monitor_from_arguments
 from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.data.floors import with_floors
 from hls4ml_flow.data.store import fingerprint, save_dataset
 from hls4ml_flow.data.table import Source
 from hls4ml_flow.errors import FlowError
@@ -114,6 +115,8 @@ def build(
         monitor, top = monitor.replace(debounce=deployed.monitor.debounce), deployed.name
         check_same_spectrum(roles.spectrum, deployed)
         check_same_inputs(monitor, deployed)
+        if spectrum := deployed.roles.spectrum:
+            roles, dataset = roles.replace(spectrum=spectrum), with_floors(dataset, spectrum.floors)
         slots, watchdog_cycles = deployed.hardware.machine_slots, deployed.watchdog_cycles
     else:
         monitor = monitor.replace(debounce=settling)

@@ -11,6 +11,7 @@ import numpy as np
 from hls4ml_flow.console import say
 from hls4ml_flow.data.captures import is_manifest
 from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.floors import with_learned_floors
 from hls4ml_flow.data.levels import default_full_scale, measure, notes_on
 from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.data.names import FILE, Names, check_roles, is_of_windows, name_key, other_roles
@@ -87,7 +88,8 @@ def read_examples(source: Source, roles: Roles, options: WaveformOptions) -> tup
         say(f"That is plenty: taking {thinned.count():,}, in runs spread over every recording.")
     dataset = thinned.dataset(spectrum)
     _report_unusable(dataset)
-    return without_clipped(dataset), windowed.roles.replace(spectrum=spectrum)
+    dataset = without_clipped(with_learned_floors(without_clipped(dataset)))
+    return dataset, windowed.roles.replace(spectrum=dataset.excerpts and dataset.excerpts.spectrum)
 
 
 def without_clipped(dataset: Dataset) -> Dataset:

@@ -10,10 +10,10 @@ from hls4ml_flow.records import Bools, Floats, Ints
 from hls4ml_flow.spectrum.settings import SAMPLE_BITS, Spectrum
 
 CLIPPED = 2.0**17
-"""Every feature of a channel that clips in the window. It saturates any monitor."""
+"""Every feature of a channel that clips, or is below its floor. It saturates any monitor."""
 SAMPLE_MAX = 2 ** (SAMPLE_BITS - 1) - 1
-CLIP_LEVEL = SAMPLE_MAX - 255
-"""The top of a 16-bit converter's range, left-justified."""
+CLIP_LEVEL = 127 << SAMPLE_BITS - 8
+"""The top of an 8-bit converter's range, left-justified."""
 _LEAST_ENERGY = 2.0**-100
 _Number = TypeVar("_Number", bound=np.number)
 
@@ -25,14 +25,24 @@ def sample_words(spectrum: Spectrum, samples: Floats) -> Floats:
         return np.clip(np.rint(samples * gain), ~SAMPLE_MAX, SAMPLE_MAX)
 
 
+def window_energies(spectrum: Spectrum, windows: Floats) -> Floats:
+    """Shape (rows, channels), as the hardware counts them: of whole samples less a whole mean."""
+    words = sample_words(spectrum, windows)
+    words -= np.floor(words.mean(axis=2, keepdims=True) + 0.5)
+    return np.asarray(np.einsum("rcn,rcn->rc", words, words))
+
+
 def unusable(spectrum: Spectrum, windows: Floats) -> tuple[Bools, Bools]:
-    """Which rows are invalid (a channel is constant or lacks a sample), and which channels clip."""
+    """Which rows are invalid, as a channel is constant or lacks a sample, and which channels are
+    out of range."""
     lowest, highest = (
         sample_words(spectrum, extreme(windows, axis=2, keepdims=True))
         for extreme in (np.min, np.max)
     )
-    clipped = (lowest < -CLIP_LEVEL) | (highest >= CLIP_LEVEL)
-    return ~np.all(lowest < highest, axis=(1, 2)), clipped[..., 0]
+    clipped = ((lowest < -CLIP_LEVEL) | (highest >= CLIP_LEVEL))[..., 0]
+    if any(spectrum.floors):
+        clipped |= window_energies(spectrum, windows) < np.exp2(spectrum.floors)
+    return ~np.all(lowest < highest, axis=(1, 2)), clipped
 
 
 def window_features(spectrum: Spectrum, windows: Floats, speed: Floats | None = None) -> Floats:

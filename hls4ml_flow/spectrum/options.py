@@ -65,7 +65,12 @@ def plan_spectrum(
         spectrum = spectrum.replace(orders=Orders(column=orders, hertz=hertz, fraction_bits=bits))
         shaft = float(known.max()) * hertz
     placer = _Placer(spectrum, spacing, shaft)
-    spectrum = spectrum.replace(edges=placer.edges("bands", bands, _DEFAULT_BANDS, window // 2))
+    edges = placer.edges("bands", bands, _DEFAULT_BANDS, window // 2)
+    if shaft and (bands is None or isinstance(bands, Integral)):
+        # The outer bands are open, so that no frequency goes unmeasured at a lower speed.
+        inner = edges[:-2] if edges[0] else edges[1:-1]
+        edges = (0.0, *inner, np.inf)
+    spectrum = spectrum.replace(edges=edges)
     if envelope is not None:
         return _with_envelope(spectrum, envelope, envelope_bands, placer)
     if envelope_bands is not None:

@@ -12,6 +12,8 @@ SAMPLE_BITS = 24
 SPEED_BITS = 16
 """Of the fastest trained speed, on the grid that places the order bands."""
 ORDER_FRACTION = 23
+FLOOR_RANGE = (13, 52)
+"""The hardware cannot tell lower energies apart, and floats do not hold higher ones exactly."""
 STATISTICS = ("rms", "kurtosis", "crest")
 
 
@@ -53,6 +55,8 @@ class Spectrum(Record):
     orders: Orders | None = None
     statistics: bool = False
     envelope: Envelope | None = None
+    floors: tuple[int, ...] = ()
+    """For each channel, log2 of the least energy that a live sensor gives, or 0."""
 
     def feature_names(self) -> tuple[str, ...]:
         unit = "orders" if self.orders else "Hz"
@@ -74,7 +78,8 @@ class Spectrum(Record):
         if self.orders is None:
             return self.last_bins(edges)
         bins = np.multiply(edges, self.orders.hertz * self.window / self.sample_rate)
-        return np.rint(np.ldexp(bins, ORDER_FRACTION - self.orders.fraction_bits)).astype(np.int64)
+        table = np.rint(np.ldexp(bins, ORDER_FRACTION - self.orders.fraction_bits))
+        return np.minimum(table, 2**SAMPLE_BITS - 1).astype(np.int64)
 
     def demodulated_bins(self) -> range:
         assert self.envelope

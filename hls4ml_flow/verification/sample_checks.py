@@ -80,9 +80,14 @@ def _affordable(design: Design, dataset: Dataset) -> Dataset:
 
 
 def _continuous(design: Design, dataset: Dataset, windows: int) -> Dataset:
-    """One recording in one condition: the first scored window, over and over."""
+    """One recording in one condition: a scored window, over and over.
+
+    Order bands take longest at the highest speed.
+    """
     scored = design.monitor.front.prepare(dataset).status <= Status.CALIBRATING
-    rows = dataset.take(np.full(windows, scored.argmax()))
+    orders = design.roles.spectrum and design.roles.spectrum.orders
+    rank = np.where(scored, dataset.column(orders.column), -1) if orders else scored
+    rows = dataset.take(np.full(windows, rank.argmax()))
     assert rows.excerpts
     spectrum, (_, first) = rows.excerpts.spectrum, next(rows.excerpts.blocks())
     recording = Recording("stream", np.tile(first[0].T, (windows, 1)))

@@ -47,6 +47,11 @@ def spectrum_parameters(front: FixedFront, units: Units) -> Parameters:
         "UNITS": units.number,
         "COLUMNS": len(front.regimes.columns),
     }
+    if any(spectrum.floors):
+        # The count of shifts that a signal reaches only if its energy is below the floor.
+        counts = [2 * (fixed.fraction + fixed.load_shift) - 1 - floor for floor in spectrum.floors]
+        packed = sum(min(count, 63) << 8 * channel for channel, count in enumerate(counts))
+        parameters["QUIET_SHIFTS"] = f"64'h{packed:x}"
     if spectrum.envelope:
         parameters |= {
             "ENVELOPE_BANDS": len(spectrum.envelope.edges) - 1,
