@@ -121,7 +121,7 @@ class Sizer:
         sized = self.of_shape(shape, serial)
         tail = short_tail(int(sized.assembly.layout.engine["TILES"]))
         # Only LUTs of six inputs hold enough for this to pay.
-        if tail and FAMILIES[board.family].lut_ram_depth >= 64:
+        if tail and any(ram.depth >= 64 for ram in FAMILIES[board.family].lut_rams):
             return self.of_shape(shape.replace(tail_tiles=tail), serial)
         return sized
 
