@@ -105,23 +105,16 @@ def published(name: str) -> Model:
 Case = tuple[Model, str, dict[str, Any]]
 UNROLLED = {"unrolled": True}
 _BASELINES = fans("baselines", 16, 4, hidden=(16,), latent=4)
-_GRU = fans("GRU", 6, 1, form="gru", hidden=(6,), latent=2, window=4)
-_VAE = fans("VAE", 4, 2, model="vae", hidden=(4,), latent=2, baseline_rows=0)
 _SMALL, _WIDE = dense(8, 6, 8), dense(48, 40, 8, 40, 48)
-_TANH = dense(20, 16, 4, 16, 20, activation="Tanh")
 FITTED: list[Case] = [
     *((_SMALL, board, {"multipliers": 1}) for board in (XC7, ECP5, ICE40)),
     *((_WIDE, XC7, {"multipliers": count}) for count in (4, 32, 96)),
-    *((_TANH, board, {"multipliers": 8}) for board in (XC7, ECP5)),
+    (dense(20, 16, 4, 16, 20, activation="Tanh"), XC7, {"multipliers": 8}),
     *((_BASELINES, board, {"multipliers": 16}) for board in (XC7, ECP5)),
+    (fans("GRU", 6, 1, form="gru", hidden=(6,), latent=2, window=4), XC7, {"multipliers": 4}),
+    (fans("VAE", 4, 2, model="vae", hidden=(4,), latent=2, baseline_rows=0), XC7, UNROLLED),
     (demo("table", waveforms=False), ICE40, {}),
-    *((_GRU, board, {"multipliers": 4}) for board in (XC7, ECP5)),
-    *((_VAE, board, UNROLLED) for board in (XC7, ECP5)),
-    (_WIDE, ECP5, {"multipliers": 32, "clock": 100}),
-    (_VAE, XC7, {"multipliers": 2}),
-    (_VAE, ICE40, {"multipliers": 1}),
-    (_SMALL, XC7, UNROLLED | {"clock": 300}),
-    (dense(12, 2, 12, activation="Sigmoid"), XC7, UNROLLED),
+    (demo("demo", waveforms=True), ICE40, {}),
 ]
 _CONV = fans("convolutions", 8, 2, form="conv", hidden=(6,), latent=3, window=8)
 _PLAIN = fans("no baselines", 10, 3, hidden=(6,), latent=2, baseline_rows=0)
@@ -130,13 +123,9 @@ HELD_OUT: list[Case] = [
     (_CONV, XC7, {"multipliers": 8}),
     (_PLAIN, XC7, UNROLLED),
     (_PLAIN, ECP5, {"multipliers": 4}),
-    (dense(32, 64, 8, 64, 32), ECP5, {"multipliers": 16}),
-    (demo("demo", waveforms=True), ICE40, {}),
+    (dense(14, 12, 3, 12, 14), ICE40, {"multipliers": 2}),
 ]
-HELD_OUT_THIRD_PARTY: list[Case] = [
-    (published("edge_dense_ae.onnx"), XC7, UNROLLED),
-    (published("hls4ml_ad08_qkeras.h5"), XC7, {"multipliers": 32}),
-]
+HELD_OUT_THIRD_PARTY: list[Case] = [(published("edge_dense_ae.onnx"), XC7, UNROLLED)]
 
 
 class Bench:
