@@ -1,6 +1,6 @@
 """The spectrum front end on real recordings, and routed at speed, as Markdown tables.
 
-    HLS4ML_FLOW_SHARED=FOLDER python -m benchmarks.waveforms [--only recordings|boards]
+    HLS4ML_FLOW_SHARED=FOLDER python -m benchmarks.waveforms [--only PART ...]
 
 It exits 1 if a target is missed.
 """
@@ -69,7 +69,7 @@ def recordings(scratch: Path) -> bool:
     return met
 
 
-def boards(scratch: Path) -> bool:
+def boards(scratch: Path, names: list[str]) -> bool:
     """The demo's simulated machines, their samples relabelled with each board's rate."""
     facts, waveforms = machine.record()
     table = {name: np.repeat(values, waveforms.shape[1]) for name, values in facts.items()}
@@ -77,7 +77,8 @@ def boards(scratch: Path) -> bool:
     print("\n| Board | Clock, and the most (routed) | Units | Sustains (simulated) ", end="")
     print("| Last sample to result (simulated) | Cells (routed) |\n" + "|---" * 6 + "|")
     met = True
-    for board, (rate, options) in BOARDS.items():
+    for board in names:
+        rate, options = BOARDS[board]
         roles = {"features": "x", "condition": "rpm", "unit": "machine", "label": "label"}
         train(table, scratch / "model", sample_rate=rate, hidden=[16], **roles)  # type: ignore
         folder = build(scratch / "model", scratch / board, board=board, **options).folder
@@ -97,13 +98,14 @@ def boards(scratch: Path) -> bool:
 
 
 def main() -> int:
-    parts = {"recordings": recordings, "boards": boards}
-    parser = argparse.ArgumentParser(description="Measure the spectrum front end.")
-    parser.add_argument("--only", choices=parts)
+    parser, parts = argparse.ArgumentParser(), ["recordings", *BOARDS]
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     only = parser.parse_args().only
     with tempfile.TemporaryDirectory() as scratch:
-        met = [part(Path(scratch)) for name, part in parts.items() if only in (None, name)]
-    return 0 if all(met) else 1
+        met = "recordings" not in only or recordings(Path(scratch))
+        if names := [name for name in BOARDS if name in only]:
+            met &= boards(Path(scratch), names)
+    return 0 if met else 1
 
 
 if __name__ == "__main__":
