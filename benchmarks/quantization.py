@@ -42,10 +42,11 @@ Line = tuple[Sequence[object], bool]
 """The cells of a table's row, and whether its target is met."""
 
 
-def narrowest_uniform(design: Design) -> tuple[int, int]:
-    """The width and stored bits of the narrowest nearest rounding that passes, with no margin.
+def uniform_baselines(design: Design) -> list[tuple[int, int]]:
+    """The width and stored bits of the narrowest nearest rounding, on the build's engine.
 
-    It has the build's engine, and is judged on the rows and faults that `verify` uses.
+    The first keeps the search's margin on the search's samples, as a build must. The second is
+    picked with hindsight: it only just passes on the rows and faults that `verify` uses.
     """
     record, monitor, rows = design.record, design.monitor, design.rows()
     trials = Trials(monitor, rows, record.tolerance, record.seed)
@@ -73,29 +74,30 @@ def narrowest_uniform(design: Design) -> tuple[int, int]:
         return True
 
     widths = (usual.replace(weight_bits=bits) for bits in range(MIN_BITS, MAX_BITS + 1))
-    precision = next(filter(passes, widths))
-    lowered, _ = lower(model_graph(trials.network(precision), "Verilog", "uniform"))
-    program = assemble(lowered, Scheduler(lowered).schedule(record.hardware.engine))
-    return precision.weight_bits, refit(program, Room()).weight_bits
+    found = []
+    for precision in (usual, next(filter(passes, widths))):
+        lowered, _ = lower(model_graph(trials.network(precision), "Verilog", "uniform"))
+        program = assemble(lowered, Scheduler(lowered).schedule(record.hardware.engine))
+        found.append((precision.weight_bits, refit(program, Room()).weight_bits))
+    return found
 
 
 def saving(name: str, design: Design, note: str = "") -> Line:
     report, precision = verify(design.folder), design.record.precision
-    width, uniform = narrowest_uniform(design)
-    saved = 1 - report.hardware.weight_bits / uniform
+    baselines = uniform_baselines(design)
+    saved = [1 - report.hardware.weight_bits / stored for _, stored in baselines]
     errors = (
         max(getattr(c, g).error_p99 for c in report.conditions) for g in ("held_out", "faults")
     )
     cells = (
         name + note,
         design.record.seed,
-        f"{uniform:,} ({width})",
         f"{report.hardware.weight_bits:,} ({precision.weight_widths})",
-        f"{saved:.1%}",
+        *(f"{s:.1%} of {stored:,} ({w})" for s, (w, stored) in zip(saved, baselines, strict=True)),
         " / ".join(f"{error:.2%}" for error in errors),
         f"{SAVINGS[name]:.0%}",
     )
-    return cells, report.passed and saved >= SAVINGS[name]
+    return cells, report.passed and saved[0] >= SAVINGS[name]
 
 
 def savings(models: Path, scratch: Path) -> Iterator[Line]:
@@ -197,7 +199,8 @@ def main() -> int:
     models = Path(os.environ[VARIABLE], "models")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        heads = "Model", "Seed", "Uniform", "Fitted", "Saved", "p99: held out / faults", "Target"
+        heads = ["Model", "Seed", "Stored bits (width)", "Saved", "Saved, hindsight"]
+        heads += ["p99: held out / faults", "Target"]
         met = [
             table(heads, savings(models, scratch)),
             table(("`build`", "CPU time", "Target"), build_times(models, scratch)),

@@ -22,8 +22,9 @@ _ABOVE_WIDEST = 1.5
 _FEWEST_TO_MIX = 2**14
 """With fewer weights, a second memory for low bits would save less than a block RAM."""
 _STEPS_IN_A_BIT, _MOST_SAVED_BITS = 4, 5
-_DRAWS, _ATTEMPTS = 2, 8
-"""Two roundings at one width can differ by more than a quarter of a bit is worth."""
+_PATIENCE = 4
+"""Roundings differ by more than a step is worth, so the search ends after this many failures."""
+_ATTEMPTS = 8
 _CALIBRATION_STREAM = 3
 
 
@@ -91,21 +92,25 @@ class Narrowing:
         if self._fitter.weights >= _FEWEST_TO_MIX:
             bits = ladder[place].weight_bits
             ladder = _mixed_ladder(bits, min(bits + 2, widest))
-            place, mixed = self._lowest(ladder, _DRAWS)
+            place, mixed = self._lowest(ladder, _PATIENCE)
             plan = mixed or plan
         # Fine-tuning is slow, so it only goes on from there.
         while fine_tune and place and (tuned := self._attempt(ladder[place - 1], True)):
             place, plan = place - 1, tuned
         return plan and self._trimmed(plan)
 
-    def _lowest(self, ladder: list[_Rung], draws: int = 1) -> tuple[int, Plan | None]:
+    def _lowest(self, ladder: list[_Rung], patience: int = 0) -> tuple[int, Plan | None]:
         plans: dict[int, Plan | None] = {}
 
         def passes(place: int) -> bool:
-            attempts = (self._attempt(ladder[place]) for _ in range(draws))
-            return bool(plans.setdefault(place, next(filter(None, attempts), None)))
+            plans[place] = self._attempt(ladder[place])
+            return bool(plans[place])
 
         place = narrowest(passes, 0, len(ladder))
+        while lower := range(place)[::-1][:patience]:
+            if (found := next(filter(passes, lower), None)) is None:
+                break
+            place = found
         return place, plans.get(place)
 
     def _attempt(self, rung: _Rung, fine_tune: bool = False) -> Plan | None:
