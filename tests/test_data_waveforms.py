@@ -6,9 +6,11 @@ from hls4ml_flow.models.machine import write_csv
 from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
+from hls4ml_flow.commands.features import features
 from hls4ml_flow.data import captures, planning
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.planning import WaveformOptions, read_examples
+from hls4ml_flow.data.repeats import refuse_shared
 from hls4ml_flow.data.store import load_dataset, save_dataset
 from hls4ml_flow.data.table import read_columns, read_dataset
 from hls4ml_flow.errors import FlowError
@@ -220,9 +222,9 @@ def test_a_table_that_mentions_files_stays_a_table():
 
 def test_variables_are_found_by_the_end_of_their_names(tmp_path):
     paths = [tmp_path / "97.mat", tmp_path / "98.mat"]
-    for path, rpm in zip(paths, (1797, 1772), strict=True):
+    for path, rpm, shares in zip(paths, (1797, 1772), (-SHARES, SHARES), strict=True):
         names = [f"X0{path.stem}{end}" for end in ("_DE_time", "_FE_time", "RPM")]
-        savemat(path, dict(zip(names, (*SHARES.T, rpm), strict=True)))
+        savemat(path, dict(zip(names, (*shares.T, rpm), strict=True)))
     with pytest.raises(FlowError, match=r"several variables.*X097_DE_time, X097_FE_time"):
         read(paths, sample_rate=RATE)
     dataset, _ = read(paths, {"features": ("fe_time",), "conditions": ("rpm",)}, sample_rate=RATE)
@@ -232,7 +234,19 @@ def test_variables_are_found_by_the_end_of_their_names(tmp_path):
 
 def test_tdms_groups_are_recordings_or_sensors(tmp_path):
     write_tdms(tmp_path / "runs.tdms", {"a": {"x": NOISE}, "b": {"x": NOISE[:320]}})
-    assert read(tmp_path / "runs.tdms")[0].excerpts.files()[-1].endswith("runs.tdms[b]")
+    with pytest.raises(FlowError, match=r"a/x, b/x. .* --features.* --recording group"):
+        read(tmp_path / "runs.tdms")
+    with pytest.raises(FlowError, match=r"2 channels called 'x'.* --recording group"):
+        read(tmp_path / "runs.tdms", {"features": ("x",)})
+    dataset, roles = read(tmp_path / "runs.tdms", recording="group")
+    assert dataset.excerpts.files()[-1].endswith("runs.tdms[b]")
+    assert len(read_dataset(tmp_path / "runs.tdms", roles)) == len(dataset) == 28
+    dataset, roles = read(tmp_path / "runs.tdms", {"features": ("b/x",)})
+    for group in "ab":
+        write_tdms(tmp_path / f"{group}.tdms", {group: {"x": NOISE[:320]}})
+    assert len(read_dataset(tmp_path / "b.tdms", roles)) == len(dataset) == 9
+    with pytest.raises(FlowError, match="no channels called 'b/x'"):
+        read_dataset(tmp_path / "a.tdms", roles)
     write_tdms(tmp_path / "rig.tdms", {"a": {"x": NOISE}, "b": {"y": NOISE[:320]}})
     with pytest.raises(FlowError, match=r"'a/x' and 'b/y' .* differ in length"):
         read(tmp_path / "rig.tdms")
@@ -249,7 +263,7 @@ def test_mixed_sample_rates_and_formats_are_refused(tmp_path):
     write_csv({"time": np.arange(640) / 4000, "x": NOISE}, tmp_path / "slow.csv")
     with pytest.raises(FlowError, match=r"by its column 'time'.* 4000 Hz"):
         read(tmp_path / "slow.csv", sample_rate=RATE)
-    np.save(tmp_path / "counts.npy", COUNTS)
+    np.save(tmp_path / "counts.npy", COUNTS[::-1])
     with pytest.raises(FlowError, match="different full scales"):
         read([first, tmp_path / "counts.npy"])
     soundfile.write(second, COUNTS[:, 0], RATE)
@@ -328,3 +342,154 @@ def test_training_takes_runs_from_very_many_windows(monkeypatch, capsys):
     dataset, roles = read([NOISE, NOISE[:70]], sample_rate=RATE, hop=1)
     assert dataset.excerpts.start.tolist() == [*range(256), *range(512, 577), *range(7)]
     assert "taking 328" in capsys.readouterr().err and len(read_dataset(NOISE, roles)) == 577
+
+
+def saved(path, **variables):
+    write_mat73(path, **variables)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("chosen", "other"),
+    [(("DE",), "X098_FE"), ((), "X098_FE"), ((), "spare_X097_DE"), (("c1",), None)],
+)
+def test_another_sensor_never_stands_in(tmp_path, chosen, other):
+    _, roles = read(saved(tmp_path / "97.mat", X097_DE=NOISE, fs=RATE), {"features": chosen})
+    later = saved(tmp_path / "98.mat", **{other or "anything": NOISE})
+    if other is None:
+        assert len(read_dataset(later, roles)) == 19
+    else:
+        with pytest.raises(FlowError, match=rf"no channels called .* It has {other}. .*c1"):
+            read_dataset(later, roles)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"current.fs": 1000, "current.x": NOISE, "vib.fs": RATE, "fs": 50},
+        {"current.fs": 1000, "current.x": NOISE, "header.Fs": RATE},
+        {"current.t": np.arange(640) / 1000, "vib.t": np.arange(640) / RATE, "z.t": np.r_[:640]},
+        {"fs_current": 1000, "current": NOISE, "fs": 50, "fs_vib": RATE},
+        {"Sampling Frequency (kHz)": 8, "ts": 1.7e9, "accel_fs": 16},
+        {"adc_sample_rate": RATE, "current_sample_rate": 1000, "current": NOISE},
+        {"Ts": 1 / RATE},
+    ],
+)
+def test_a_channel_has_its_own_sample_rate(tmp_path, variables):
+    path = saved(tmp_path / "a.mat", **variables, **{"vib.x": NOISE})
+    assert read(path, {"features": ("vib.x",)})[1].spectrum.sample_rate == RATE
+
+
+def test_rates_that_disagree_are_refused(tmp_path):
+    path = saved(tmp_path / "a.mat", x=NOISE, fs=RATE, sr=1000)
+    with pytest.raises(FlowError, match=r"different sample rates for 'x', in fs, sr.*--ignore"):
+        read(path)
+    assert read(path, {"ignore": ("sr",)})[1].spectrum.sample_rate == RATE
+    with pytest.raises(FlowError, match=r"by 'fs' in row 1 .* is 4000 Hz, and that of .* is 8000"):
+        read({"file": [str(path)], "fs": [4000]}, {"ignore": ("sr",)})
+    with pytest.raises(FlowError, match=r"'16 kHz' in row 1, which is no sample rate"):
+        read({"file": [str(path)], "fs": ["16 kHz"]})
+    with pytest.raises(FlowError, match=r"by its column 'Fs', is 16000 Hz"):
+        read({"x": NOISE, "Fs": RATE * (1 + STEP)}, sample_rate=RATE)
+    with pytest.raises(FlowError, match=r"by its column 'Zeit'.* 16000 Hz"):
+        read({"Zeit": np.arange(640) / 16000, "x": NOISE}, sample_rate=RATE)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("Sample Rate (Hz)", [8000, 16000]),
+        ("fs [kHz]", [8, 16]),
+        ("ADC sampling-frequency, Hz", [8000, 16000]),
+        ("sample_interval_us", [125, 62.5]),
+    ],
+)
+def test_a_manifests_rates_in_any_spelling(tmp_path, name, cells):
+    files = [str(saved(tmp_path / "a.mat", x=NOISE))] * 2
+    with pytest.raises(FlowError, match="is 16000 Hz, and the monitor's is 8000"):
+        read({"file": files, name: cells}, sample_rate=RATE)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "gives_rate"),
+    [
+        *((name, TICKS / RATE, True) for name in ("t (s)", "seconds", "X_Value")),
+        ("Zeit (ms)", TICKS / 8, True),
+        ("Zeit", TICKS / RATE, False),
+        ("sample", TICKS, False),
+    ],
+)
+def test_times_and_indices_are_no_channels(name, column, gives_rate):
+    table = {name: column, "x": NOISE, "left": -TICKS, "packet": TICKS % 256}
+    dataset, roles = read(table, hop=64, sample_rate=None if gives_rate else RATE)
+    assert (roles.spectrum.channels, roles.spectrum.sample_rate) == (("x",), RATE)
+    assert dataset.excerpts.start.tolist() == [0, *range(100, 577, 64)]
+    with pytest.raises(FlowError, match="runs one way"):
+        read(table, {"features": (name,)}, sample_rate=RATE)
+    if not gives_rate:
+        with pytest.raises(FlowError, match="Give --sample-rate"):
+            read(table, hop=64)
+
+
+def test_a_matrix_with_time_in_its_first_column(tmp_path):
+    timed = np.c_[np.arange(640) / RATE, NOISE]
+    expected, mono = read(NOISE, sample_rate=RATE)
+    np.savetxt(text := tmp_path / "a.txt", timed)
+    for source in (timed, text, saved(tmp_path / "a.mat", data=timed)):
+        np.testing.assert_array_equal(read(source, sample_rate=RATE)[0].features, expected.features)
+        np.testing.assert_array_equal(read_dataset(source, mono).features, expected.features)
+
+
+@pytest.mark.parametrize(("bits", "kind"), [(8, "u1"), (12, "u2"), (24, "u4"), (32, "u4")])
+@pytest.mark.parametrize("is_given", [False, True])
+def test_unsigned_counts_clip_at_both_rails(tmp_path, capsys, bits, kind, is_given):
+    middle, top = 2 ** (bits - 1), 2**bits - 1
+    counts = np.rint(middle * (1 + NOISE)).astype(kind)
+    counts[64:80], counts[200] = top, 0
+    options = {"hop": 64, "sample_rate": RATE, "full_scale": top if is_given else None}
+    dataset, roles = read(counts, **options)
+    assert roles.spectrum.full_scale == (middle,)
+    np.testing.assert_array_equal(dataset.excerpts.recordings[0].samples[:, 0] + middle, counts)
+    assert np.flatnonzero(read_dataset(counts, roles).clipped()).tolist() == [1, 3]
+    np.testing.assert_array_equal(read_dataset(counts, roles).features, dataset.features)
+    features(counts, tmp_path / "features.csv", window=64, **options)
+    said = capsys.readouterr().err
+    assert said.rstrip().endswith(f"--full-scale {top}") and "cut flat" not in said
+
+
+def test_the_top_count_that_is_advised_works(capsys):
+    counts = np.rint(2048 * (1 + NOISE)).astype("u2")
+    counts[64:80] = 3900
+    assert not read(counts, hop=64, sample_rate=RATE)[0].faulty.any()
+    assert "give --full-scale 3900," in capsys.readouterr().err
+    dataset, _ = read(counts, hop=64, sample_rate=RATE, full_scale=3900)
+    assert np.flatnonzero(dataset.faulty).tolist() == [1]
+    with pytest.raises(FlowError, match="array 1 holds unsigned counts, and array 2 does not"):
+        read([counts, NOISE], sample_rate=RATE)
+
+
+def test_a_recording_is_trained_on_once(tmp_path, capsys):
+    files = [str(saved(tmp_path / f"{name}.mat", x=NOISE, fs=RATE)) for name in "aab"]
+    dataset, roles = read(files)
+    assert len(dataset) == 19 and "same samples" in capsys.readouterr().err
+    assert len(read_dataset(files, roles)) == 57
+    with pytest.raises(FlowError, match=r"b.mat has the same samples as .*a.mat, but another 'y'"):
+        read({"file": files[1:], "y": [0, 1]}, {"label": "y"})
+    assert len(read([NOISE, np.r_[NOISE[:-1], 0]], sample_rate=RATE)[0]) == 38
+    trained = dataset.excerpts.recordings
+    refuse_shared(trained, read_dataset([-NOISE, -NOISE], roles).excerpts.recordings)
+    with pytest.raises(FlowError, match=r"b.mat, in --calibration, has the same samples"):
+        refuse_shared(trained, read_dataset(files[2], roles).excerpts.recordings)
+
+
+def test_no_channel_is_dropped_unasked(tmp_path):
+    with pytest.raises(FlowError, match=r"array 2 has 2 channels .* the first file has 1"):
+        read([NOISE, SHARES], sample_rate=RATE)
+    with pytest.raises(FlowError, match=r"has 2 channels .* the monitor has 1"):
+        read_dataset(SHARES, read(NOISE, sample_rate=RATE)[1])
+    assert len(read([-NOISE, SHARES], {"features": ("c1",)}, sample_rate=RATE)[0]) == 38
+    write_csv({"x": NOISE}, one := tmp_path / "one.csv")
+    write_csv({"x": -NOISE, "y": NOISE}, two := tmp_path / "two.csv")
+    with pytest.raises(FlowError, match=r"two.csv has 2 channels \(x, y\)"):
+        read([one, two], sample_rate=RATE)
+    assert len(read_dataset(two, read(one, sample_rate=RATE)[1])) == 19

@@ -8,28 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
-from hls4ml_flow.data.columns import Table, column_of, positional_names
-from hls4ml_flow.data.dataset import Roles
-from hls4ml_flow.data.messages import list_names
-from hls4ml_flow.data.names import (
-    FILE,
-    TIME_NAME,
-    Names,
-    default_features,
-    name_key,
-    named_chunks,
-    other_roles,
+from hls4ml_flow.data.channels import GROUP, Channels, find, head
+from hls4ml_flow.data.clocks import (
+    is_time,
+    may_be_clock,
+    nearness,
+    rate_columns,
+    rates_in,
+    stated_rate,
 )
+from hls4ml_flow.data.columns import Table, column_of
+from hls4ml_flow.data.dataset import Roles
+from hls4ml_flow.data.names import FILE, Names, name_key, named_chunks, other_roles
 from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.scratch import Scratch
-from hls4ml_flow.data.signals import (
-    RATE_NAME,
-    Signal,
-    Signals,
-    array_signals,
-    is_signal_file,
-    open_signals,
-)
+from hls4ml_flow.data.signals import Signal, Signals, array_signals, is_signal_file, open_signals
 from hls4ml_flow.data.sources import (
     CHUNK_CELLS,
     Source,
@@ -41,9 +34,7 @@ from hls4ml_flow.data.sources import (
     reading,
 )
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.spectrum.settings import MIN_WINDOW
 
-_RECORDING_NAMES = (FILE, "recording")
 _PATH_MARK = re.compile(r"[/\\:]|\.[A-Za-z]\w{1,6}$")
 
 
@@ -53,7 +44,8 @@ class Capture:
     channels: Sequence[str]
     """Their names in the chunks."""
     chunks: Iterator[Names]
-    sample_rate: float | None = None
+    rates: tuple[tuple[str, float], ...] = ()
+    """Each sample rate that is stated for it, after what a message calls the statement."""
     is_audio: bool = False
     listed: dict[str, str | float] = field(default_factory=dict)
     """What a manifest says of the whole file, by role's name."""
@@ -69,23 +61,16 @@ def is_manifest(table: Names, roles: Roles) -> bool:
     return any(map(_PATH_MARK.search, files[:100])) and 2 * repeats <= len(files)
 
 
-def is_time(name: str) -> bool:
-    return name_key(name) == "t" or bool(TIME_NAME.fullmatch(name_key(name)))
-
-
-def break_columns(table: Names, roles: Roles) -> list[str]:
-    """The columns that have no role but to tell one recording from the next."""
-    taken = set(map(name_key, (*roles.ignore, *roles.features, *other_roles(roles))))
-    names = {name_key(name): name for name in (*roles.recording, *_RECORDING_NAMES)}
-    return [name for key, name in names.items() if table.has(name) and key not in taken]
-
-
 class Captures:
     """`roles.features` are the channels. Without them, the first capture's are everyone's."""
 
     def __init__(self, roles: Roles, extras: Sequence[str], scratch: Scratch) -> None:
         """`extras` are numeric columns to read beside those with a role."""
-        self.roles, self.extras, self.scratch = roles, extras, scratch
+        self.channels, self.extras, self.scratch = Channels(roles, extras), extras, scratch
+
+    @property
+    def roles(self) -> Roles:
+        return self.channels.roles
 
     def open(self, source: Source) -> Iterator[Capture]:
         if files := files_in(source):
@@ -120,11 +105,7 @@ class Captures:
             for chunk in chain([first], chunks):
                 yield from self._manifest(chunk, home)
             return
-        if not self.roles.features:
-            ignored = [n for n in (*self.roles.ignore, "t") if first.has(n)]
-            roles = self.roles.replace(ignore=(*ignored, *break_columns(first, self.roles)))
-            self.roles = self.roles.replace(features=tuple(default_features([first], roles)))
-        channels = first.feature_columns(self.roles.features, self.roles)
+        channels = self.channels.of_table(first, name)
         yield Capture(name, channels, chain([first], chunks), listed=listed or {})
 
     def _manifest(self, table: Names, home: Path) -> Iterator[Capture]:
@@ -137,108 +118,74 @@ class Captures:
             columns[roles.unit] = table.words(roles.unit).tolist()
         if roles.label is not None and table.has(roles.label):
             columns[roles.label] = table.labels(roles.label).astype(float).tolist()
-        rates = next((table.numbers(n) for n in table.names if RATE_NAME.fullmatch(n)), None)
+        taken = set(map(name_key, (*roles.ignore, *columns)))
+        rates = {name: rates_in(table, name) for name in rate_columns(table, taken)}
         for row, name in enumerate(table.find(FILE).text()):
             listed = {role: cells[row] for role, cells in columns.items()}
             if not name and all(cell in ("", 0) or cell != cell for cell in listed.values()):
                 continue
-            rate = float(rates[row]) if rates is not None and rates[row] > 0 else None
             place = f"row {table.first_row + row + 1} of {table.origin}"
+            stated = [(f"{name}, by {n!r} in {place},", r[row]) for n, r in rates.items()]
             for capture in self._file(_listed_file(name, home, place), name, listed):
-                yield replace(capture, sample_rate=capture.sample_rate or rate)
+                yield replace(capture, rates=(*capture.rates, *(s for s in stated if s[1] > 0)))
 
     def _signals(
         self, recorded: Iterator[Signals], origin: str, listed: dict[str, str | float]
     ) -> Iterator[Capture]:
-        for signals in recorded:
-            name = origin + signals.suffix
-            channels = self._channels(signals, name)
-            self.roles = self.roles.replace(features=tuple(channels))
+        for whole in recorded:
+            groups = list(dict.fromkeys(signal.group for signal in whole.signals))
+            if GROUP not in self.roles.recording or not any(groups):
+                yield self._capture(whole, origin + whole.suffix, listed)
+                continue
+            for group in groups:
+                own = [replace(s, name=s.name_in_group) for s in whole.signals if s.group == group]
+                name = f"{origin}[{group}]"
+                yield self._capture(whole._replace(signals=own), name, {GROUP: group} | listed)
+
+    def _capture(self, recorded: Signals, name: str, listed: dict[str, str | float]) -> Capture:
+        ignored = [signal for n in self.roles.ignore for signal in find(recorded.signals, n)]
+        signals = [signal for signal in recorded.signals if signal not in ignored]
+        with reading(name):
+            channels = self.channels.of_signals(recorded, name)
             first = next(iter(channels.values()))
+            rate = stated_rate(first, signals, name)
             for signal in channels.values():
-                if (signal.length, signal.sample_rate) != (first.length, first.sample_rate):
+                if (signal.length, stated_rate(signal, signals, name)) != (first.length, rate):
                     raise FlowError(
                         f"Channels {first.name!r} and {signal.name!r} of {name} differ in length "
                         "or sample rate. Choose channels recorded together, with --features."
                     )
-            beside = self._beside(signals.signals, first.length, listed, name)
-            chunks = _chunks(beside | channels, first.length, name)
-            yield Capture(name, list(channels), chunks, first.sample_rate, signals.is_audio, listed)
-
-    def _channels(self, recorded: Signals, origin: str) -> dict[str, Signal]:
-        roles = self.roles
-        others = [
-            s for n in (*other_roles(roles), *roles.ignore) for s in _find(recorded.signals, n)
-        ]
-        candidates = [
-            signal
-            for signal in recorded.signals
-            if signal not in others
-            and not is_time(signal.name.rpartition(".")[2])
-            and (signal.length >= MIN_WINDOW or not signal.variable)
-        ]
-        if not candidates:
-            raise FlowError(
-                f"{origin} holds no waveform of {MIN_WINDOW} samples or more. Check the file."
-            )
-        variables = list(dict.fromkeys(signal.variable for signal in candidates))
-        # A lone variable's name often changes from file to file.
-        is_positional = not recorded.has_names or (len(variables) == 1 and variables != [""])
-        names = [signal.name for signal in candidates]
-        if not roles.features:
-            if len(variables) > 1:
-                raise FlowError(
-                    f"{origin} holds several variables that could be the waveform: "
-                    f"{list_names(variables)}. Choose with --features."
-                )
-            names = positional_names(len(names)) if is_positional and variables != [""] else names
-            return dict(zip(names, candidates, strict=True))
-        channels = {}
-        for name in roles.features:
-            found = _find(recorded.signals, name)
-            if len(found) == 1:
-                channels[name] = found[0]
-            elif found and all(name_key(s.variable) == name_key(name) for s in found):
-                channels |= {signal.name: signal for signal in found}
-            elif not found and is_positional and name_key(name) in positional_names(len(names)):
-                channels[name] = candidates[int(name_key(name)[1:]) - 1]
-            elif not found and is_positional and _may_stand_in(roles.features, len(names)):
-                return dict(zip(roles.features, candidates, strict=True))
-            else:
-                raise FlowError(
-                    f"{origin} has {len(found) or 'no'} channels called {name!r}. It has "
-                    f"{list_names(names)}. Name the channels with --features when you train."
-                )
-        return channels
+            beside = self._beside(recorded.signals, first.length, listed, name)
+            taken = [*beside.values(), *channels.values()]
+            clock = _clock(first, [s for s in signals if s.length == first.length], taken)
+        # A channel that is taken in order may go by the clock's own name.
+        times = {"first column" if clock.name in channels else clock.name: clock} if clock else {}
+        chunks = _chunks(times | beside | channels, first.length, name)
+        rates = ((name, rate),) if rate else ()
+        return Capture(name, list(channels), chunks, rates, recorded.is_audio, listed)
 
     def _beside(
         self, signals: list[Signal], length: int, listed: dict[str, str | float], origin: str
     ) -> dict[str, Signal]:
-        """The conditions, labels and times that a file holds beside its channels."""
+        """The conditions and labels that a file holds beside its channels."""
         fitting = [signal for signal in signals if signal.length in (1, length)]
-        beside = {s.name: s for s in fitting if is_time(s.name) and s.length > 1}
+        beside = {}
         for name in (*other_roles(self.roles), *self.extras):
             if name not in listed:
-                if len(found := _find(fitting, name)) != 1:
+                if len(found := find(fitting, name)) != 1:
                     raise FlowError(
                         f"Nothing gives {name!r} for {origin}. List the files in a manifest: a "
                         f"table with the columns {FILE!r} and {name!r}."
                     )
                 beside[name] = found[0]
-        return beside | {n: s for n in self.roles.recording for s in _find(fitting, n)}
+        return beside | {n: s for n in self.roles.recording for s in find(fitting, n)}
 
 
-def _may_stand_in(wanted: Sequence[str], count: int) -> bool:
-    """Channels with no name are taken in order, unless a position was asked for that they lack."""
-    return len(wanted) == count and not any(re.fullmatch(r"c\d+", name) for name in wanted)
-
-
-def _find(signals: Sequence[Signal], name: str) -> list[Signal]:
-    """By name, by variable, or else by the end of a name: DE_time finds X097_DE_time."""
-    key = name_key(name)
-    exact = [s for s in signals if key in (name_key(s.name), name_key(s.variable))]
-    ending = re.compile(rf".*[\W_\d]{re.escape(key)}")
-    return exact or [s for s in signals if ending.fullmatch(name_key(s.name))]
+def _clock(channel: Signal, signals: list[Signal], taken: list[Signal]) -> Signal | None:
+    """The time that lies nearest to the channel, or else a first column that may be one."""
+    if times := [signal for signal in signals if is_time(signal.name) and signal not in taken]:
+        return max(times, key=lambda time: nearness(channel, time))
+    return next((s for s in signals[:1] if s not in taken and may_be_clock(head(s))), None)
 
 
 def _chunks(signals: dict[str, Signal], length: int, origin: str) -> Iterator[Names]:

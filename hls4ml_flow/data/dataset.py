@@ -26,6 +26,8 @@ class Roles(Record):
     """The data is waveforms, and this makes the features."""
     recording: tuple[str, ...] = ()
     """In waveforms, the columns at whose every change a recording ends, where they are present."""
+    every_channel: bool = False
+    """In waveforms, nobody chose the channels, so it is in doubt which to take from more."""
 
     def settled(self, features: tuple[str, ...]) -> "Roles":
         """For reading further data. In waveforms, an ignored time column must stay ignored."""

@@ -13,6 +13,7 @@ _STATED_ERROR = 0.002
 _CLOCK_ERROR = 0.05
 """A sensor's oscillator and a logger's clock may disagree by this much."""
 _UNITS = (1.0, 1e3, 1e6, 1e9)
+_IGNORE = " If that column is wrong, train with it in --ignore."
 
 
 class _Found(NamedTuple):
@@ -21,6 +22,7 @@ class _Found(NamedTuple):
     error: float
     has_unit: bool = True
     advice: str = ""
+    is_sure: bool = True
 
     def agrees(self, rate: float) -> bool:
         rates = self.rate * np.array(_UNITS[: 1 if self.has_unit else None])
@@ -32,12 +34,12 @@ def sample_rate(takes: Sequence[Take], spans: Sequence[Ints], wanted: float | No
     found = [rate for take, own in zip(takes, spans, strict=True) for rate in _rates(take, own)]
     source = "the monitor's is"
     if wanted is None:
-        if not found:
+        if not (sure := [rate for rate in found if rate.is_sure]):
             raise FlowError(
                 f"{takes[0].recording.name} does not say how fast it was sampled. Give "
                 "--sample-rate in hertz."
             )
-        best = min(found, key=lambda rate: rate.error)
+        best = min(sure, key=lambda rate: rate.error)
         digits = 9 if best.error == _STATED_ERROR else 4
         wanted, source = float(f"{best.rate:.{digits}g}"), f"that of {best.origin} is"
     for other in found:
@@ -52,9 +54,9 @@ def sample_rate(takes: Sequence[Take], spans: Sequence[Ints], wanted: float | No
 
 def _rates(take: Take, spans: Ints) -> Iterator[_Found]:
     name = take.recording.name
-    if take.sample_rate:
-        yield _Found(name, take.sample_rate, _STATED_ERROR)
-    elif take.clock:
+    for origin, rate in take.rates:
+        yield _Found(origin, rate, _STATED_ERROR, advice=_IGNORE * (origin != name))
+    if take.clock:
         for start, stop in spans.tolist():
             times = take.tracks[take.clock.column][start:stop]
             with np.errstate(invalid="ignore", over="ignore"):
@@ -67,5 +69,6 @@ def _rates(take: Take, spans: Ints) -> Iterator[_Found]:
                     (stop - start - 1) / duration / (take.clock.unit or 1),
                     _CLOCK_ERROR + tick / duration,
                     take.clock.unit is not None,
-                    " If that column is wrong, train with it in --ignore.",
+                    _IGNORE,
+                    take.clock.is_sure or take.clock.unit is not None,
                 )

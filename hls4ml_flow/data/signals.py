@@ -19,7 +19,6 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.isolation import read_apart
 from hls4ml_flow.spectrum.settings import MAX_CHANNELS, MIN_WINDOW
 
-RATE_NAME = re.compile(r"(.*\.)?(f_?s|sr|sampl(e|ing)[ _]?(rate|freq(uency)?))([ _]?hz)?", re.I)
 _WAV_TYPES = {"PCM_16": "int16", "FLOAT": "float32", "DOUBLE": "float64"}
 _MATLAB_NUMBERS = re.compile(rb"double|single|u?int\d+")
 
@@ -32,6 +31,12 @@ class Signal:
     variable: str = ""
     """The array that it is a column of."""
     sample_rate: float | None = None
+    group: str = ""
+    """In a TDMS file. Its name starts with that if the file has several."""
+
+    @property
+    def name_in_group(self) -> str:
+        return self.name.removeprefix(f"{self.group}/")
 
 
 class Signals(NamedTuple):
@@ -105,29 +110,20 @@ def _read_wav(path: Path) -> Iterator[Signals]:
 
 
 def _read_tdms(path: Path) -> Iterator[Signals]:
-    """Groups with the same channels are recordings. Otherwise the file is one."""
     from nptdms import TdmsFile
     from nptdms.log import log_manager
 
     def signal(channel: Any, name: str) -> Signal:
         step = channel.properties.get("wf_increment", 1)  # LabVIEW writes 1 where it has none.
         rate = 1 / step if 0 < step != 1 else None
-        return Signal(name, len(channel), channel.__getitem__, sample_rate=rate)
+        return Signal(name, len(channel), channel.__getitem__, "", rate, channel.group_name)
 
     log_manager.set_level(logging.ERROR)
     with path.open("rb") as opened, TdmsFile.open(opened) as file:
-        groups = {
-            group.name: channels
-            for group in file.groups()
-            if (channels := [c for c in group.channels() if len(c) and c.dtype.kind in "iuf"])
-        }
-        if len({tuple(c.name for c in channels) for channels in groups.values()}) != 1:
-            every = [c for channels in groups.values() for c in channels]
-            yield Signals("", [signal(c, f"{c.group_name}/{c.name}") for c in every], True)
-            return
-        for name, channels in groups.items():
-            suffix = f"[{name}]" if len(groups) > 1 else ""
-            yield Signals(suffix, [signal(c, c.name) for c in channels], has_names=True)
+        every = [c for g in file.groups() for c in g.channels() if len(c) and c.dtype.kind in "iuf"]
+        is_grouped = len({channel.group_name for channel in every}) > 1
+        signals = [signal(c, f"{c.group_name}/" * is_grouped + c.name) for c in every]
+        yield Signals("", signals, has_names=True)
 
 
 def _load_mat(path: Path) -> dict[str, NDArray[Any]]:
@@ -173,15 +169,13 @@ def _variables(arrays: Mapping[str, Any]) -> Iterator[Signals]:
         return np.array(array[rows, column] if is_tall else array[column, rows])
 
     numbers = {n: a for n, a in arrays.items() if a.dtype.kind in "iuf" and a.ndim < 3 and a.size}
-    rates = [a for name, a in numbers.items() if a.size == 1 and RATE_NAME.fullmatch(name)]
-    rate = float(read(rates[0], 0, slice(1))[0]) if rates else None
     signals = []
     for name, array in numbers.items():
         length = max(array.shape, default=1)
         check_width(count := array.size // length, f"Variable {name!r}")
         for column in range(count):
             own = f"{name}_{column + 1}" if count > 1 else name
-            signals.append(Signal(own, length, partial(read, array, column), name, rate))
+            signals.append(Signal(own, length, partial(read, array, column), name))
     yield Signals("", signals, has_names=True)
 
 

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hls4ml_flow.data.captures import Capture, break_columns, is_time
+from hls4ml_flow.data.captures import Capture
+from hls4ml_flow.data.channels import break_columns
+from hls4ml_flow.data.clocks import is_time, may_be_clock, rates_beside_samples
 from hls4ml_flow.data.columns import column_of
 from hls4ml_flow.data.cuts import changes, gaps, steps, time_unit, timestamp_seconds
 from hls4ml_flow.data.dataset import Roles, as_text
-from hls4ml_flow.data.names import Names, are_faulty, name_key
+from hls4ml_flow.data.names import Names, are_faulty, name_key, other_roles
 from hls4ml_flow.data.recordings import Recording
 from hls4ml_flow.data.spool import Extent, Spool, pieces
 from hls4ml_flow.errors import FlowError
@@ -30,18 +32,22 @@ class Clock(NamedTuple):
     column: str
     unit: float | None
     """In seconds, if that is known."""
+    is_sure: bool = True
+    """Otherwise only its steady rise says that it is time."""
 
 
 @dataclass
 class Take:
     recording: Recording
-    sample_rate: float | None
+    rates: Sequence[tuple[str, float]]
+    """As in `Capture`."""
     own_scale: float | None = None
     """The full scale of the file's number type, if it holds whole numbers."""
     states: dict[str, States] = field(default_factory=dict)
     tracks: dict[str, Floats] = field(default_factory=dict)
     """Numeric columns, with a value for each sample."""
     clock: Clock | None = None
+    is_unsigned: bool = False
 
     def spans(self, conditions: Sequence[str], window: int) -> Ints:
         """The start and stop of each stretch that was recorded in one go. Shape (spans, 2)."""
@@ -92,17 +98,20 @@ class _Copy:
         samples: Spool,
         tracks: Spool,
     ) -> None:
-        self.name, self.sample_rate, self.listed = capture.name, capture.sample_rate, capture.listed
+        self.name, self.rates, self.listed = capture.name, list(capture.rates), capture.listed
         self.is_audio, self.channels = capture.is_audio, capture.channels
         self.samples: Extent | None = None
         self.tracks: Extent | None = None
         self.states: dict[str, list[States]] = {}
         self.tracked: list[str] = []
         self.clock: Clock | None = None
+        taken = set(map(name_key, (*roles.ignore, *self.channels, *other_roles(roles), *extras)))
         for chunk in capture.chunks:
             if self.samples is None:
                 self._choose_columns(chunk, roles, extras, named_states)
             self.samples = samples.append(self._samples(chunk), self.samples)
+            for name, rates in rates_beside_samples(chunk, taken).items():
+                self.rates += [(f"{self.name}, by its column {name!r},", r) for r in sorted(rates)]
             if self.tracked:
                 columns = [self._track(chunk, name) for name in self.tracked]
                 self.tracks = tracks.append(np.column_stack(columns), self.tracks)
@@ -124,6 +133,9 @@ class _Copy:
             if is_stamp or (is_time(name) and not chunk.find(name).is_mostly_words()):
                 # Of a date and a time of day, the later column is the finer one.
                 self.clock = Clock(name, 1.0 if is_stamp else time_unit(name))
+        first = chunk.names[0]
+        if not (self.clock or name_key(first) in taken) and may_be_clock(chunk.find(first).numbers):
+            self.clock = Clock(first, time_unit(first), is_sure=False)
         self.tracked += [self.clock.column] if self.clock else []
 
     def _samples(self, chunk: Names) -> NDArray[Any]:
@@ -134,8 +146,6 @@ class _Copy:
             raise FlowError(
                 f"{self.name} has empty cells among whole numbers. Store its samples as floats."
             )
-        if kind.kind == "u":  # Offset binary: silence is the middle of the range.
-            return (values - 2 ** (8 * kind.itemsize - 1)).astype(f"i{kind.itemsize}")
         return values.astype(kind, copy=False)
 
     def _track(self, chunk: Names, name: str) -> Floats:
@@ -144,9 +154,10 @@ class _Copy:
 
     def take(self, samples: NDArray[np.uint8], tracks: NDArray[np.uint8]) -> Take:
         values = (self.samples or Extent(0, 0, len(self.channels), "<f8")).within(samples)
-        top = 2.0 ** (8 * values.itemsize - 1) if values.dtype.kind == "i" else None
+        top = 2.0 ** (8 * values.itemsize - 1) if values.dtype.kind in "iu" else None
         scale = 1 / top if top and self.is_audio else 1.0
-        take = Take(Recording(self.name, values, scale), self.sample_rate, top and top * scale)
+        take = Take(Recording(self.name, values, scale), self.rates, top and top * scale)
+        take.is_unsigned = values.dtype.kind == "u"
         for name, value in self.listed.items():
             take.states[name] = States(np.zeros(1, np.int64), np.array([value]))
         for name, found in self.states.items():
