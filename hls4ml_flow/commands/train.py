@@ -9,6 +9,7 @@ from hls4ml_flow.console import say
 from hls4ml_flow.data.dataset import Dataset, roles_from
 from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.planning import WaveformOptions, read_examples, without_clipped
+from hls4ml_flow.data.repeats import refuse_shared
 from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.regimes import BETWEEN
@@ -93,6 +94,8 @@ def train(
     )
     if calibration is not None:
         extra = read_dataset(calibration, roles.replace(features=dataset.feature_names))
+        if dataset.excerpts and extra.excerpts:
+            refuse_shared(dataset.excerpts.recordings, extra.excerpts.recordings)
         held_out = np.arange(len(dataset) + len(extra)) >= len(dataset)
         dataset = _joined(dataset, without_clipped(extra))
     trained = fit(dataset, roles, options, held_out)

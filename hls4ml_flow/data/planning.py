@@ -10,6 +10,7 @@ import numpy as np
 
 from hls4ml_flow.console import say
 from hls4ml_flow.data.captures import is_manifest
+from hls4ml_flow.data.counts import are_unsigned, centre_counts, middle_counts, notes_on_counts
 from hls4ml_flow.data.dataset import Dataset, Roles
 from hls4ml_flow.data.levels import default_full_scale, measure, notes_on
 from hls4ml_flow.data.messages import list_names
@@ -126,6 +127,8 @@ def plan(source: Source, roles: Roles, options: WaveformOptions) -> tuple[Window
     scales = default_full_scale(takes, levels) if given is None else np.ravel(given).tolist()
     if not all(isinstance(scale, Real) for scale in scales):
         raise FlowError(f"--full-scale is {given!r}. Give a number, or one for each channel.")
+    if is_unsigned := are_unsigned(takes):
+        scales = middle_counts(levels, None if given is None else scales)
     speeds = None
     if orders is not None:
         check_speeds(speeds := windowed.column(orders), orders)
@@ -142,9 +145,10 @@ def plan(source: Source, roles: Roles, options: WaveformOptions) -> tuple[Window
         speeds=speeds,
         hertz=hertz,
     )
+    centre_counts(takes, spectrum.full_scale)
     say(_summary(windowed, spectrum))
     for channel in zip(channels, levels, spectrum.full_scale, strict=True):
-        for note in notes_on(*channel):
+        for note in (notes_on_counts if is_unsigned else notes_on)(*channel):
             say(note)
     return windowed, spectrum
 

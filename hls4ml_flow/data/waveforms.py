@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.captures import Captures
+from hls4ml_flow.data.counts import centre_counts
 from hls4ml_flow.data.dataset import Dataset, Roles, as_text
 from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.data.rates import sample_rate
 from hls4ml_flow.data.recordings import Excerpts
+from hls4ml_flow.data.repeats import without_repeats
 from hls4ml_flow.data.scratch import open_scratch
 from hls4ml_flow.data.sources import CHUNK_CELLS, Source, chunk_slices
 from hls4ml_flow.data.takes import Take, read_takes
@@ -108,6 +110,7 @@ def read_as_trained(
     roles = roles.replace(features=spectrum.channels)
     windowed = read_windowed(source, roles, spectrum.window, spectrum.hop, extras, named_states)
     windowed.sample_rate(spectrum.sample_rate)
+    centre_counts(windowed.takes, spectrum.full_scale)
     return windowed
 
 
@@ -122,6 +125,8 @@ def read_windowed(
     with open_scratch() as scratch, progress("Reading samples"):
         captures = Captures(roles, extras, scratch)
         takes = read_takes(captures.open(source), roles, extras, named_states)
+    if roles.spectrum is None:
+        takes = without_repeats(takes)
     kept, spans, short, longest = [], [], [], 0
     for take in takes:
         own = take.spans(roles.conditions, window)
