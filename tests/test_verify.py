@@ -103,14 +103,14 @@ def test_hardware_that_hangs_fails(small_build, cli):
 
 
 def test_zeroing_a_unit_that_only_faults_activate_fails(small, tmp_path, cli, monkeypatch):
-    search = build_command.quantize_monitor
+    search = build_command.quantize_with_spectrum
 
     def pruned(*arguments, **options):
         found = search(*arguments, **options)
         next(n for n in found.fixed.network.nodes if n.name == "dense2").weights[6] = 0
         return found
 
-    monkeypatch.setattr(build_command, "quantize_monitor", pruned)
+    monkeypatch.setattr(build_command, "quantize_with_spectrum", pruned)
     build(small / "model.onnx", tmp_path, data=small / "rows.csv", condition="mode", multipliers=8)
     status, output = cli("verify", tmp_path)
     assert status == 1
