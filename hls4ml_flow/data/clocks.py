@@ -33,8 +33,8 @@ def is_time(name: str) -> bool:
 def is_ramp(values: NDArray[Any]) -> bool:
     """Whether they run one way but for a few restarts, as times and counters do."""
     steps = _steps(values)
-    back, forward = sorted((np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)))
-    return bool(forward >= max(_FEWEST_STEPS, _STEPS_FOR_A_RESTART * back))
+    back, forward = sorted((int(np.sum(steps < 0)), int(np.sum(steps > 0))))
+    return forward >= max(_FEWEST_STEPS, _STEPS_FOR_A_RESTART * back)
 
 
 def may_be_clock(values: NDArray[Any]) -> bool:
