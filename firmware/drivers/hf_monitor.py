@@ -403,7 +403,10 @@ def _image(path: Path, interface: Mapping[str, Any]) -> tuple[int, ...]:
     ids, count = (interface["hardware_id"], interface["design_id"]), len(body) // 4
     is_whole = len(body) % 4 == 0 and body[-4:] == struct.pack("<I", zlib.crc32(body[:-4]))
     if header != _IMAGE_HEADER.pack(b"HFIM", _FORMAT, *ids, count) or not is_whole:
-        raise MonitorError(f"{path} is missing, damaged or of another build. Run `build` again.")
+        raise MonitorError(
+            f"{path} is missing, damaged or of another build. Run `build` again, without "
+            "--unrolled, whose model only a new bitstream can change."
+        )
     return struct.unpack(f"<{count}I", body)
 
 
