@@ -195,7 +195,7 @@ def table(heads: Sequence[str], lines: Iterator[Line]) -> bool:
 def main() -> int:
     if VARIABLE not in os.environ:
         print(f"Skipped: {VARIABLE} does not name the folder of third-party data and models.")
-        return 0
+        return 1
     models = Path(os.environ[VARIABLE], "models")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)

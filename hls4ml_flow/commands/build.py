@@ -158,7 +158,7 @@ def build(
     with progress("Writing the build"), folders.replacing(Path(out), design.KIND) as staging:
         staged = _write(staging, record, architecture, dataset, own_board)
         inputs = {"model": model, "decoder": decoder, "scaler": scaler, "data": data}
-        describe_build(staged, Path(out), inputs)
+        describe_build(staged, Path(out), inputs | {"arch": arch and arch.rpartition(":")[0]})
     _summarise(record)
     say(f"Wrote {out}")
     return design.Design(Path(out), staged.record)

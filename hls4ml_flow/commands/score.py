@@ -9,7 +9,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from hls4ml_flow.console import progress, say
+from hls4ml_flow.commands.later_rows import say_baselines, told_apart
+from hls4ml_flow.console import progress
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.names import FILE, START
 from hls4ml_flow.data.paths import expanded
@@ -82,7 +83,8 @@ def _scored(design: Design, data: Source, using: Engine, relearn: bool) -> Itera
 
     def chunks() -> Iterator[Dataset]:
         named_states = [column.name for column in front.regimes.columns if column.states]
-        return read_chunks(data, design.roles.replace(label=None), named_states)
+        roles = design.roles.replace(label=None)
+        return told_apart(design.monitor, read_chunks(data, roles, named_states))
 
     history = History(front, None if relearn else design.rows(), chunks) if front.machines else None
     if using in ("float", "fixed"):
@@ -93,13 +95,8 @@ def _scored(design: Design, data: Source, using: Engine, relearn: bool) -> Itera
         earlier = history.ahead_of(rows) if history else []
         found = _simulated(design, reduce(Dataset.followed_by, [*earlier, rows]), using)
         yield rows, found.take(slice(sum(map(len, earlier)), None))
-    if history and history.known:
-        say(f"Machines that keep their baseline from the build: {len(history.known):,}.")
-    if history and history.new:
-        say(
-            f"Machines that learn a baseline from their first rows here: {len(history.new):,}. "
-            "Those rows must be healthy, so give an earlier recording first if there is any doubt."
-        )
+    if history:
+        say_baselines(history)
 
 
 def _streamed(

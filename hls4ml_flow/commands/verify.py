@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hls4ml_flow.commands.later_rows import rows_to_verify
 from hls4ml_flow.console import progress
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.store import fingerprint
-from hls4ml_flow.data.table import Source, read_dataset
+from hls4ml_flow.data.table import Source
 from hls4ml_flow.hls.csim import compile_hls
 from hls4ml_flow.monitor.monitor import Inputs
 from hls4ml_flow.monitor.readings import Readings, Status
@@ -48,9 +49,7 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
     design = open_build(folder)
     design.check_files()
     record = design.record
-    dataset = (
-        design.rows() if data is None else read_dataset(data, design.roles.replace(label=None))
-    )
+    dataset = design.rows() if data is None else rows_to_verify(design, data)
     unverified = withdraw(design)
     verilator = find_tool("verilator")
     with ThreadPoolExecutor() as pool:

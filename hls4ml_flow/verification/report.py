@@ -190,9 +190,10 @@ class Report(Document):
         out = results_console()
         out.print(table)
         hardware = self.hardware
+        means = "unrolled" if hardware.unrolled else f"on {hardware.multipliers} multipliers"
         lines = [
             f"Latency {hardware.latency_cycles} cycles and a row every {hardware.interval_cycles} "
-            f"(simulated), on {hardware.multipliers} multipliers."
+            f"(simulated), {means}."
         ]
         if samples := hardware.samples:
             lines.append(

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from hls4ml_flow.models import machine
+
+from hls4ml_flow import FlowError, build, score, verify
+from hls4ml_flow.commands.later_rows import rows_to_verify
+from hls4ml_flow.report.manifest import Manifest, changed_inputs
+
+
+def test_verify_keeps_a_worn_machines_baseline_and_its_labels(fleet, fleet_model, tmp_path):
+    design = build(fleet_model, tmp_path / "build")
+    worn = np.flatnonzero(fleet["machine"] == fleet["machine"][fleet["label"] == 1][-1])[-30:]
+    today = {name: column[worn] for name, column in fleet.items()}
+    alarms = score(design.folder, today)["alarm"]
+    rows = rows_to_verify(design, today)
+    assert alarms.mean() > 0.5 and list(design.fixed.read(rows).alarm[-30:]) == list(alarms)
+    assert list(rows.faulty[-30:]) == list(today.pop("label") == 1) and rows.faulty.any()
+    assert not rows_to_verify(design, today).faulty.any()
+
+
+@pytest.mark.parametrize("command", [score, verify])
+def test_machines_never_share_a_debounce(small, tmp_path, command):
+    rows = np.loadtxt(small / "rows.csv", delimiter=",", skiprows=1, usecols=range(6))
+    table = {f"f{i}": cells for i, cells in enumerate(rows.T)} | {"pump": np.full(1200, "a")}
+    build(small / "model.onnx", tmp_path, data=table, unit="pump", debounce="3/4")
+    with pytest.raises(FlowError, match="one debounce for all"):
+        command(tmp_path, table | {"pump": np.resize([*"abcd"], 1200)})
+
+
+def test_an_edited_architecture_file_makes_a_build_stale(tmp_path):
+    import torch
+
+    source = "from torch import nn\n\nclass Net(nn.Linear):\n    def __init__(self):\n"
+    (arch := tmp_path / "net.py").write_text(source + "        super().__init__(4, 4)\n")
+    torch.save(torch.nn.Linear(4, 4).state_dict(), tmp_path / "net.pt")
+    columns = dict(zip("abcd", np.random.default_rng(0).normal(size=(4, 300)), strict=True))
+    machine.write_csv(columns, tmp_path / "rows.csv")
+    folder = tmp_path / "build"
+    build(tmp_path / "net.pt", folder, data=tmp_path / "rows.csv", arch=f"{arch}:Net")
+    arch.write_text(source + "        super().__init__(4, 4, bias=False)\n")
+    assert [found.role for found in changed_inputs(folder, Manifest.of(folder))] == ["arch"]
