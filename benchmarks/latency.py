@@ -63,7 +63,9 @@ def entry(model: Path, out: Path) -> Iterator[Figure]:
 def reference(model: Path, out: Path) -> Iterator[Figure]:
     """The whole reference model, on chip on an xc7z020."""
     board, most_cycles = find_board("pynq-z2"), 2500
-    report, cycles = _verified(model, out, board=board.name, multipliers=None, latency=most_cycles)
+    report, cycles = _verified(
+        model, out, board=board.name, multipliers=None, latency=most_cycles, fit_weights=True
+    )
     luts, dsps, half_blocks = xc7_area(synthesise(out / "rtl", "health_monitor", board.family))
     yield Figure("Gate failures", "simulated", len(report.failures), 0)
     yield Figure("Cycles", "simulated", cycles, most_cycles)

@@ -103,7 +103,9 @@ def saving(name: str, design: Design, note: str = "") -> Line:
 def savings(models: Path, scratch: Path) -> Iterator[Line]:
     for seed in SEEDS:
         options = build_options(models, AD01)
-        yield saving("ad01", build(models / AD01, scratch / "ad01", seed=seed, **options))
+        yield saving(
+            "ad01", build(models / AD01, scratch / "ad01", seed=seed, fit_weights=True, **options)
+        )
     rows = fd002(0).rows
     for seed in SEEDS:
         model, healthy = scratch / "model", rows.take(~rows.faulty)
@@ -128,14 +130,14 @@ def growth(what: str, counts: Sequence[int], seconds: Sequence[float]) -> Iterat
 
 def build_times(models: Path, scratch: Path) -> Iterator[Line]:
     seconds = build_seconds(
-        models / AD01, build_options(models, AD01)["data"], scratch, "--window=5"
+        models / AD01, build_options(models, AD01)["data"], scratch, "--window=5", "--fit-weights"
     )
     yield ("ad01", f"{seconds:.1f} s", f"{MOST_SECONDS} s"), seconds < MOST_SECONDS
 
     def untrained(sizes: list[int], count: int) -> float:
         model = save_onnx(random_layers(sizes), scratch / "model.onnx")
         return build_seconds(
-            model, np.random.default_rng(0).normal(size=(count, sizes[0])), scratch
+            model, np.random.default_rng(0).normal(size=(count, sizes[0])), scratch, "--fit-weights"
         )
 
     shapes = [[5 * n, *[n] * 4, 8, *[n] * 4, 5 * n] for n in (40, 128, 407)]

@@ -153,6 +153,7 @@ _BUILD = [
     _option("--clock", "MHZ", "the clock that times refer to", float),
     _option("--like", "DIR", "make an update for the hardware of this deployed build"),
     _option("--spare-bits", "N", "widen the hardware, to leave room for later updates", int),
+    _switch("--fit-weights", "narrow the weights even where rows are few"),
     _switch("--fine-tune", "take longer, for narrower weights"),
     _option("--tolerance", "SHARE", "the score error that the gate allows", float),
     _option("--max-bits", "N", "the widest values and weights", int),

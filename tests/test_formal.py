@@ -15,6 +15,7 @@ FORMAL = Path(__file__).parent.parent / "formal"
 def verdict(folder, task, file=None, old="", new=""):
     shutil.copytree(FORMAL, folder / "formal")
     sources = shutil.copytree(FIRMWARE / "monitor", folder / "firmware" / "monitor")
+    shutil.copytree(FIRMWARE / "common", folder / "firmware" / "common")
     if file:
         text = (sources / file).read_text()
         assert old in text

@@ -193,6 +193,13 @@ def test_a_build_has_narrower_weights_and_no_wider_values_than_nearest(small_ori
     assert found.value_bits <= nearest.value_bits
 
 
+def test_few_rows_are_fitted_only_on_request(small, tmp_path):
+    rows = np.loadtxt(small / "rows.csv", delimiter=",", skiprows=1, usecols=range(6))[:200]
+    for asked in (False, True):
+        design = build(small / "model.onnx", tmp_path, data=rows, fit_weights=asked)
+        assert design.record.precision.fitted == asked
+
+
 def test_the_front_end_applies_the_gain_that_fills_the_input(small_original, trials):
     design = open_build(small_original)
     front, network, rows = design.fixed.front, design.fixed.network, design.rows()

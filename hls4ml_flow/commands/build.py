@@ -72,6 +72,7 @@ def build(
     clock: float | None = None,
     like: str | Path | None = None,
     spare_bits: int = 0,
+    fit_weights: bool = False,
     fine_tune: bool = False,
     tolerance: float = 0.01,
     max_bits: int = MAX_BITS,
@@ -91,7 +92,8 @@ def build(
     own_board = Path(str(board)).read_bytes() if str(board).endswith(".toml") else None
     if unrolled:
         sizes = {"multipliers": multipliers, "latency": latency, "rate": rate}
-        check_options(sizes | {"like": like, "spare-bits": spare_bits, "fine-tune": fine_tune})
+        fitting = {"fit-weights": fit_weights, "fine-tune": fine_tune}
+        check_options(sizes | fitting | {"like": like, "spare-bits": spare_bits})
     deployed = None
     if like is not None:
         chosen = multipliers, latency, rate, board, clock, watchdog, machines
@@ -130,8 +132,9 @@ def build(
         fixed, precision, searched_rows = quantize_unrolled(monitor, dataset, **search)
     else:
         formats = (deployed.fixed, deployed.precision) if deployed else None
+        search |= {"spare_bits": spare_bits, "fit_weights": fit_weights, "fine_tune": fine_tune}
         fixed, precision, searched_rows = quantize_with_spectrum(
-            monitor, dataset, **search, spare_bits=spare_bits, fine_tune=fine_tune, like=formats
+            monitor, dataset, **search, like=formats
         )
     with progress("Sizing the hardware"):
         architecture = (unrolled_for if unrolled else engine_for)(monitor, fixed, budget)

@@ -40,6 +40,7 @@ def quantize_monitor(
     max_bits: int = MAX_BITS,
     seed: int = 0,
     spare_bits: int = 0,
+    fit_weights: bool = False,
     fine_tune: bool = False,
     like: tuple[FixedMonitor, Precision] | None = None,
 ) -> Quantized:
@@ -49,7 +50,8 @@ def quantize_monitor(
         if like:
             precision, network = like[1], _as_deployed(trials, seed, like[1], fine_tune)
         else:
-            precision, network = _cheapest(trials, seed, max_bits, spare_bits, fine_tune)
+            fits = trials.can_fit() and (fit_weights or fine_tune or trials.fitting_is_safe())
+            precision, network = _cheapest(trials, seed, max_bits, spare_bits, fits, fine_tune)
     # At the widest, the search gives up its margin before it gives up.
     for sample in trials.judged_if_fitted if precision.fitted else trials.judged:
         if failures := trials.failures(network, sample, 1):
@@ -76,10 +78,10 @@ def quantize_monitor(
 
 
 def _cheapest(
-    trials: Trials, seed: int, max_bits: int, spare_bits: int, fine_tune: bool
+    trials: Trials, seed: int, max_bits: int, spare_bits: int, fits: bool, fine_tune: bool
 ) -> tuple[Precision, FixedNetwork]:
     network, precision, plan = trials.monitor.network, cheapest_nearest(trials, max_bits), None
-    if trials.can_fit():
+    if fits:
         fitter = fitter_for(trials, seed)
         if plan := Narrowing(trials, fitter, precision).best(fine_tune):
             precision = plan.precision

@@ -21,6 +21,7 @@ from hls4ml_flow.quantize.samples import Sample, draw_samples, extents, ranges_o
 
 _MARGIN_ROWS, _MARGINS = (100, 1000), (0.4, 0.65)
 """By the rows seen in a condition, the share of the tolerance that leaves room for unseen ones."""
+_ROWS_TO_FIT, _MOST_USES = 200, 2
 _INPUT_FILL, _GAIN_STEPS = 0.99, 16
 
 
@@ -68,6 +69,14 @@ class Trials:
         samples = self.samples.fitted + self.samples.fitted_blends
         has_rows = any(sample.in_range(self.monitor).any() for sample in samples)
         return has_rows and bool(fittable_layers(self.monitor.network))
+
+    def fitting_is_safe(self) -> bool:
+        """Weights that are fitted to few rows can fail on unseen ones. Those that a row uses many
+        times fit slowly and least well, and fill little memory."""
+        network = self.monitor.network
+        weights = sum(layer.weights.size for layer in fittable_layers(network))
+        fewest = min((len(sample.inputs) for sample in self.samples.rows), default=0)
+        return fewest >= _ROWS_TO_FIT and network.macs() <= _MOST_USES * weights
 
     def input_gain(self) -> float:
         """The gain with which the input fills its range, and so is rounded most finely."""
