@@ -81,6 +81,8 @@ def test_counted_order_bands_cover_every_bin_at_any_trained_speed(bands):
     first, last = plan(orders="rpm", speeds=rpm, bands=bands).band_bins(rpm)
     assert first.shape == (3, bands) and (first[:, 0] == 1).all() and (last[:, -1] == 512).all()
     assert (first[:, 1:] <= last[:, :-1] + 1).all()
+    edges = plan(orders="rpm", speeds=rpm, bands=bands).edges
+    assert plan(orders="rpm", speeds=rpm, bands=edges).edges == edges
 
 
 def test_dead_and_clipped_windows_are_marked():

@@ -150,11 +150,15 @@ class _Placer:
         if not (is_list and edges[0] >= 0 and (np.diff(edges) > 0).all()):
             raise FlowError(f"--{option} takes a count, or 2 to {MAX_BANDS + 1} rising edges.")
         hertz = edges * (self.shaft or 1)
-        if not hertz[-1] < (top + 1) * self.bin_hertz:
+        is_open = self.shaft is not None and edges[-1] == np.inf
+        if not hertz[-1 - is_open] < (top + 1) * self.bin_hertz:
             highest = top * self.bin_hertz / (self.shaft or 1)
             unit = "orders at the fastest speed" if self.shaft else "Hz"
-            raise FlowError(f"--{option} reaches {edges[-1]:g}. End at {highest:g} {unit} or less.")
-        if (empty := np.diff(self.spectrum.last_bins(hertz)) == 0).any():
+            raise FlowError(
+                f"--{option} reaches {edges[-1 - is_open]:g}. End at {highest:g} {unit} or less."
+            )
+        # Order bands that are too narrow spread upward, as they must at low speeds anyway.
+        if not self.shaft and (empty := np.diff(self.spectrum.last_bins(hertz)) == 0).any():
             low, high = edges[empty.argmax() :][:2]
             raise FlowError(
                 f"The band from {low:g} to {high:g} holds no frequency bin, as they are "
