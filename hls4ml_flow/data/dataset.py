@@ -87,6 +87,11 @@ class Dataset:
             complete &= np.isfinite(values) if values.dtype.kind == "f" else values != ""
         return complete
 
+    def shaft_speed(self) -> Floats | None:
+        """Of each window, if its bands are orders."""
+        orders = self.excerpts.spectrum.orders if self.excerpts else None
+        return self.column(orders.column) if orders else None
+
     def clipped(self) -> Bools:
         """The windows in which a channel reaches full scale."""
         if self.excerpts is None:

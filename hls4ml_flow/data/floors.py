@@ -37,7 +37,8 @@ def _refloored(dataset: Dataset, floors: tuple[int, ...], rows: np.ndarray) -> D
     assert dataset.excerpts
     spectrum = dataset.excerpts.spectrum.replace(floors=floors)
     excerpts, features = replace(dataset.excerpts, spectrum=spectrum), dataset.features.copy()
+    speeds = dataset.shaft_speed()
     for block, windows in excerpts.take(rows).blocks():
-        speed = dataset.column(spectrum.orders.column)[rows[block]] if spectrum.orders else None
+        speed = None if speeds is None else speeds[rows[block]]
         features[rows[block]] = window_features(spectrum, windows, speed)
     return replace(dataset, features=features, excerpts=excerpts)

@@ -68,7 +68,7 @@ class Windowed:
                 chunk = rows.take(part)
                 assert chunk.excerpts
                 features = np.empty((len(chunk), width))
-                speeds = chunk.conditions[spectrum.orders.column] if spectrum.orders else None
+                speeds = chunk.shaft_speed()
                 for block, windows in chunk.excerpts.blocks():
                     speed = None if speeds is None else speeds[block]
                     features[block] = window_features(spectrum, windows, speed)

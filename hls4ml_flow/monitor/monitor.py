@@ -67,6 +67,11 @@ class FrontEnd(Record):
     def has_state(self) -> bool:
         return self.machines is not None or self.window > 1
 
+    @property
+    def calibrating_rows(self) -> int:
+        """Those that a new machine gives before its first score."""
+        return (self.machines.baseline_rows if self.machines else 0) + self.window - 1
+
     def machine_numbers(self, dataset: Dataset) -> Ints:
         """Without state for each machine, the hardware cannot tell them apart."""
         return dataset.machine_numbers() * self.has_state

@@ -61,8 +61,7 @@ class FixedSpectrum(Record):
         """The feature words of every row, from its samples, and which rows those make invalid."""
         excerpts = dataset.excerpts
         assert excerpts
-        orders = self.spectrum.orders
-        speed = dataset.column(orders.column) if orders else None
+        speed = dataset.shaft_speed()
         words = np.empty((len(excerpts.start), len(self.spectrum.feature_names())), np.int64)
         invalid = np.empty(len(words), bool)
 

@@ -19,7 +19,7 @@ def waveform_faults(
     front: FrontEnd, dataset: Dataset, healthy: list[Ints], count: int, rng: np.random.Generator
 ) -> Dataset:
     """A machine for each set of healthy rows: its baseline, the faults, then a broken sensor."""
-    lead = (front.machines.baseline_rows if front.machines else 0) + front.window - 1
+    lead = front.calibrating_rows
     length = lead + count + _BROKEN_SENSORS
     bases = dataset.take(
         np.concatenate([rng.choice(rows, length) for rows in healthy if len(rows)])
@@ -37,10 +37,9 @@ def waveform_faults(
         machine[-1, channels[-1], 0] = np.nan
     rows = np.arange(len(windows))
     recordings = tuple(Recording("synthetic fault", window.T) for window in windows)
-    speed = bases.column(spectrum.orders.column) if spectrum.orders else None
     return replace(
         bases,
-        features=window_features(spectrum, windows, speed),
+        features=window_features(spectrum, windows, bases.shaft_speed()),
         units=(rows // length).astype(str),
         faulty=np.ones(len(rows), bool),
         excerpts=Excerpts(spectrum, recordings, rows, np.zeros_like(rows)),

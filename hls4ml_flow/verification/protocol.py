@@ -18,9 +18,7 @@ _FEWEST_ROWS, _MOST_ROWS = 6, 40
 
 
 def run_protocol_tests(design: Design, faults: Words) -> dict[str, str | None]:
-    hardware, machines = design.record.hardware, design.fixed.front.machines
-    window = design.fixed.front.window
-    learning = (machines.baseline_rows if machines else 0) + window - 1
+    hardware, learning = design.record.hardware, design.monitor.front.calibrating_rows
     scored = max(_FEWEST_ROWS, min(_MOST_ROWS, _WORDS // faults.features.shape[1]) - learning)
     if hardware.machine_slots:
         # The two machines with most rows, interleaved.

@@ -41,8 +41,9 @@ def sample_faults(design: Design, dataset: Dataset, exact: Readings) -> Dataset:
 def check_samples(design: Design, dataset: Dataset, faults: Dataset) -> SampleChecks:
     hardware = design.record.hardware.samples
     assert hardware
+    stream = _continuous(design, dataset, _TURNS * hardware.units + 1)
     with progress("Testing the sample port"):
-        failures = run_port_tests(design, _continuous(design, dataset, 2))
+        failures = run_port_tests(design, stream.take(slice(2)))
     simulated = 0
     for name, every in (("recorded_samples", dataset), ("faulty_samples", faults)):
         rows = _affordable(design, every)
@@ -51,7 +52,6 @@ def check_samples(design: Design, dataset: Dataset, faults: Dataset) -> SampleCh
         failures[name] = _failure(rows, found, design.fixed.read_words(words))
         simulated += len(rows)
 
-    stream = _continuous(design, dataset, _TURNS * hardware.units + 1)
     words = design.fixed.front.encode(stream)
     found, latency = run_paced(design, stream, words, hardware.cycles_per_sample)
     is_wrong = found.differs_from(design.fixed.read_words(words)).any()
@@ -69,8 +69,7 @@ def _affordable(design: Design, dataset: Dataset) -> Dataset:
     """All of the windows or else runs from all along them, as if from one machine."""
     hardware = design.record.hardware.samples
     assert hardware
-    front = design.fixed.front
-    lead = (front.machines.baseline_rows if front.machines else 0) + front.window
+    lead = design.monitor.front.calibrating_rows + 1
     most = lead + max(_FEWEST_WINDOWS, _CYCLES // hardware.estimated_cycles)
     if len(dataset) <= most:
         return dataset
@@ -85,8 +84,8 @@ def _continuous(design: Design, dataset: Dataset, windows: int) -> Dataset:
     Order bands take longest at the highest speed.
     """
     scored = design.monitor.front.prepare(dataset).status <= Status.CALIBRATING
-    orders = design.roles.spectrum and design.roles.spectrum.orders
-    rank = np.where(scored, dataset.column(orders.column), -1) if orders else scored
+    speed = dataset.shaft_speed()
+    rank = scored if speed is None else np.where(scored, speed, -1)
     rows = dataset.take(np.full(windows, rank.argmax()))
     assert rows.excerpts
     spectrum, (_, first) = rows.excerpts.spectrum, next(rows.excerpts.blocks())
