@@ -1,15 +1,24 @@
 // The weight memory: TILES words of COUNT weights, which a field update writes whole.
-// Only the first FINE_TILES words store each weight's LOW_BITS lowest bits. In the others they are
-// zero, and come from one further word of the short memory, so no logic lies in the data's path.
+// Words are in order of precision. Up to four shorter memories each hold some low bits of the
+// leading words, lowest bits first, and the main memory holds the high bits of all.
 // Latency: one cycle. There is no reset.
 module hf_weights #(
     parameter int COUNT = 1,
     parameter int WEIGHT_BITS = 8,
-    parameter int LOW_BITS = 0,
     parameter int TILES = 2,
-    parameter int FINE_TILES = 0,  // fewer than TILES
     parameter HIGH_FILE = "",
-    parameter LOW_FILE = "",
+    parameter int LOW0_BITS = 0,
+    parameter int LOW0_TILES = 0,
+    parameter LOW0_FILE = "",
+    parameter int LOW1_BITS = 0,
+    parameter int LOW1_TILES = 0,
+    parameter LOW1_FILE = "",
+    parameter int LOW2_BITS = 0,
+    parameter int LOW2_TILES = 0,
+    parameter LOW2_FILE = "",
+    parameter int LOW3_BITS = 0,
+    parameter int LOW3_TILES = 0,
+    parameter LOW3_FILE = "",
     parameter int TAIL_TILES = 0,
     parameter TAIL_FILE = "",
     localparam int ADDRESS_BITS = TILES > 1 ? $clog2(TILES) : 1
@@ -19,7 +28,8 @@ module hf_weights #(
     input  logic [         ADDRESS_BITS-1:0] address,
     output logic [    COUNT*WEIGHT_BITS-1:0] data
 );
-  localparam int HIGH_BITS = WEIGHT_BITS - LOW_BITS;
+  localparam int FIRST1 = LOW0_BITS, FIRST2 = FIRST1 + LOW1_BITS, FIRST3 = FIRST2 + LOW2_BITS;
+  localparam int LOW_BITS = FIRST3 + LOW3_BITS, HIGH_BITS = WEIGHT_BITS - LOW_BITS;
 
   logic write;
   logic [ADDRESS_BITS-1:0] write_address;
@@ -47,31 +57,25 @@ module hf_weights #(
     assign high_written = write_data;
     assign data = high;
   end else begin : g_split
-    localparam int LOW_ADDRESS_BITS = FINE_TILES > 0 ? $clog2(FINE_TILES + 1) : 1;
-    localparam logic [ADDRESS_BITS-1:0] ZEROS = ADDRESS_BITS'(FINE_TILES);
+    logic [COUNT*WEIGHT_BITS-1:0] low0, low1, low2, low3, top;
 
-    logic [COUNT*LOW_BITS-1:0] low, low_written;
-
-    hf_memory #(
-        .WIDTH(COUNT * LOW_BITS),
-        .DEPTH(FINE_TILES + 1),
-        .FILE (LOW_FILE)
-    ) low_memory (
-        .clk,
-        .write,
-        .write_address(LOW_ADDRESS_BITS'(write_address < ZEROS ? write_address : ZEROS)),
-        .write_data(low_written),
-        .read(1'b1),
-        .read_address(LOW_ADDRESS_BITS'(address < ZEROS ? address : ZEROS)),
-        .read_data(low)
-    );
+    hf_low_weights #(
+        COUNT, WEIGHT_BITS, ADDRESS_BITS, 0, LOW0_BITS, LOW0_TILES, LOW0_FILE
+    ) low0_memory (.data(low0), .*);
+    hf_low_weights #(
+        COUNT, WEIGHT_BITS, ADDRESS_BITS, FIRST1, LOW1_BITS, LOW1_TILES, LOW1_FILE
+    ) low1_memory (.data(low1), .*);
+    hf_low_weights #(
+        COUNT, WEIGHT_BITS, ADDRESS_BITS, FIRST2, LOW2_BITS, LOW2_TILES, LOW2_FILE
+    ) low2_memory (.data(low2), .*);
+    hf_low_weights #(
+        COUNT, WEIGHT_BITS, ADDRESS_BITS, FIRST3, LOW3_BITS, LOW3_TILES, LOW3_FILE
+    ) low3_memory (.data(low3), .*);
 
     for (genvar i = 0; i < COUNT; i++) begin : g_weight
       assign high_written[i*HIGH_BITS+:HIGH_BITS] = write_data[i*WEIGHT_BITS+LOW_BITS+:HIGH_BITS];
-      assign low_written[i*LOW_BITS+:LOW_BITS] = write_data[i*WEIGHT_BITS+:LOW_BITS];
-      assign data[i*WEIGHT_BITS+:WEIGHT_BITS] = {
-        high[i*HIGH_BITS+:HIGH_BITS], low[i*LOW_BITS+:LOW_BITS]
-      };
+      assign top[i*WEIGHT_BITS+:WEIGHT_BITS] = {high[i*HIGH_BITS+:HIGH_BITS], LOW_BITS'(0)};
     end
+    assign data = top | low3 | low2 | low1 | low0;
   end
 endmodule

@@ -6,6 +6,7 @@ from hls4ml_flow.boards.sample_needs import with_sample_needs
 from hls4ml_flow.monitor.regimes import CONDITION_BITS
 from hls4ml_flow.verification.design import Area
 from hls4ml_flow.verilog.layout import Layout
+from hls4ml_flow.verilog.weights import low_memories
 
 USUAL_BOARD = "pynq-z2"
 """Estimates are for this one unless another is named."""
@@ -22,7 +23,8 @@ def _tail_luts(engine: dict[str, int]) -> int:
     """Four LUTs hold 64 words of three bits, and each bit has a multiplexer."""
     if not (tail := engine.get("TAIL_TILES")):
         return 0
-    width = engine["LANES"] * engine["TERMS"] * (engine["WEIGHT_BITS"] - engine.get("LOW_BITS", 0))
+    high_bits = engine["WEIGHT_BITS"] - sum(bits for bits, _ in low_memories(engine).values())
+    width = engine["LANES"] * engine["TERMS"] * high_bits
     return width * -(-tail // 64) * 4 // 3 + width
 
 
@@ -80,9 +82,9 @@ def _engine_needs(layout: Layout) -> Needs:
         multipliers.append(Multipliers(ways, engine["SLOPE_BITS"], engine["OFFSET_BITS"] + 1))
 
     shapes = dict(layout.memories)
-    if low := array * engine.get("LOW_BITS", 0):
-        shapes["TILE"] = shapes["TILE"][0] - low, engine["TILES"]
-        shapes["LOW"] = low, engine["FINE_TILES"] + 1
+    for name, (low_bits, words) in low_memories(engine).items():
+        shapes["TILE"] = shapes["TILE"][0] - array * low_bits, engine["TILES"]
+        shapes[name] = array * low_bits, words
     if front["SERIAL"] and {"BOX", "LIMIT"} <= shapes.keys():  # They share one memory.
         (edge_bits, edges), (limit_bits, limits) = shapes.pop("BOX"), shapes["LIMIT"]
         shapes["LIMIT"] = max(edge_bits, limit_bits), edges + limits

@@ -87,15 +87,16 @@ class FaultMaker:
         inputs[..., : self._features] = rows[picked]
         return flatten(inputs)
 
-    def blended(self, count: int) -> Floats:
-        """Stand-ins for healthy rows: each is one, moved by part of the gap between two others.
+    def blended(self, count: int, reach: float, scattered: int) -> Floats:
+        """Stand-ins for healthy rows: each is one, moved by up to `reach` of a gap between two.
 
-        For half of them each value has its own two, as a new row lies outside a few rows' span.
+        In `scattered` of them each value has its own two, as a new row lies outside a few's span.
         """
         rows, rng = flatten(self._healthy), self._rng
         base, first, second = rows[rng.integers(len(rows), size=(3, count))]
-        first[::2], second[::2] = (rng.permuted(part[::2], axis=0) for part in (first, second))
-        return np.asarray(base + rng.uniform(0, 0.7, (count, 1)) * (first - second))
+        for part in (first[:scattered], second[:scattered]):
+            rng.permuted(part, axis=0, out=part)
+        return np.asarray(base + rng.uniform(0, reach, (count, 1)) * (first - second))
 
     def _reconstructed_rows(self) -> Floats:
         """Wear that a latent term sees can leave a small residual, which must still be accurate."""

@@ -1,8 +1,9 @@
-"""Plans for fitted weights: the channels' gains, and which channels get the low bits."""
+"""Plans for fitted weights: the channels' gains, and their widths."""
 
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +17,11 @@ from hls4ml_flow.quantize.points import Ranges
 from hls4ml_flow.quantize.rounding import LayerGrid, has_no_zeros, round_layers
 from hls4ml_flow.quantize.samples import ranges_of
 from hls4ml_flow.quantize.sensitivity import Calibration, error_gradients, metrics
-from hls4ml_flow.records import Bools, Floats, Ints
+from hls4ml_flow.quantize.widths import groups_of, shared_out
+from hls4ml_flow.records import Floats, Ints
 
-_ROUNDS = 3
+_ROUNDS = 4
 _IDLE_REACH = 0.5
-_CHANNELS_TOGETHER = 16
-"""A pass of the engine stores its channels at one width, so they become fine this many at once."""
 
 
 def fittable_layers(network: Network) -> list[Dense]:
@@ -46,16 +46,16 @@ class Plan(NamedTuple):
     rounder: Rounder
     gains: dict[str, Floats]
     """For each element of each scaled tensor."""
-    fine: dict[str, Bools]
-    """For each fitted layer, the channels that have the low bits."""
+    dropped: dict[str, Ints]
+    """For each channel of each fitted layer, the low bits that its weights lack."""
 
     def finished(self, fixed: FixedNetwork) -> FixedNetwork:
-        """With the fine channels of each layer side by side, so that few passes hold them."""
+        """With each layer's channels in order of width, so that a pass holds channels of one."""
         layers = {node.name: node for node, _ in every_node(self.network.nodes)}
         orders, sources = dict[str, Ints](), dict[str, Ints]()
-        for name, fine in self.fine.items():
-            if fine.any() and not fine.all():
-                orders[name] = np.argsort(~fine, kind="stable")
+        for name, dropped in self.dropped.items():
+            if np.ptp(dropped):
+                orders[name] = np.argsort(dropped, kind="stable")
                 for node in followers(self.network, layers[name]) or ():
                     (orders if isinstance(node, Activation) else sources)[node.name] = orders[name]
 
@@ -68,7 +68,7 @@ class Plan(NamedTuple):
             return node.replace(
                 weights=node.weights[rows][:, columns],
                 bias=node.bias[columns],
-                keeps_zeros=node.name in self.fine and has_no_zeros(layers[node.name]),
+                keeps_zeros=node.name in self.dropped and has_no_zeros(layers[node.name]),
             )
 
         nodes = tuple(map(arranged, fixed.nodes))
@@ -95,6 +95,7 @@ class Fitter:
         self._metrics = metrics(network, tensors, gradients, self._layers)
         self._sources = {layer.source: tensors[layer.source] for layer in self._layers.values()}
         self._channels = Channels(network, self._layers)
+        self._movable = {name for name, layer in self._layers.items() if followers(network, layer)}
         self._extents = dict(extents)
         for node in network.nodes:
             if isinstance(node, Activation) and node.function == "relu":
@@ -110,30 +111,27 @@ class Fitter:
         }
 
     def plan(
-        self, precision: Precision, fine_share: float | None = None, fine_tune: bool = False
+        self, precision: Precision, mean_bits: float | None = None, fine_tune: bool = False
     ) -> Plan:
-        """`fine_share` of the weights get the low bits, or else `precision.fine_channels`."""
-        channels = self._channels
+        """With `mean_bits`, it chooses the channels' widths, up to `precision.weight_bits`."""
+        channels, widest = self._channels, precision.weight_bits
         gains: Floats = np.full(channels.count, self._input_gain)
-        fine = {name: np.ones(len(layer.bias), bool) for name, layer in self._layers.items()}
+        dropped = {name: np.zeros(len(n.bias), np.int64) for name, n in self._layers.items()}
         values = [self._value_table(layer, precision) for layer in self._layers.values()]
         for done in range(_ROUNDS):
-            weights = {
-                name: self._weight_table(name, gains, fine[name], precision) for name in fine
-            }
-            if precision.low_bits and done:
-                worth = {name: _worth(table.scaled(gains)) for name, table in weights.items()}
-                counts = (
-                    precision.fine_channels
-                    if fine_share is None
-                    else self._counts(worth, fine_share)
-                )
-                precision = precision.replace(fine_channels=counts)
-                for name, count in zip(fine, counts, strict=True):
-                    fine[name] = np.argsort(-worth[name], kind="stable").argsort() < count
+            weights = {name: self._weight_table(name, gains, dropped[name]) for name in dropped}
+            if done and (mean_bits or precision.dropped_bits):
+                costs = {name: _costs(table.scaled(gains)) for name, table in weights.items()}
+                groups = {name: groups_of(costs[name], name in self._movable) for name in costs}
+                if mean_bits:
+                    precision = self._shared_out(precision, costs, groups, mean_bits, widest)
+                for name, counts in zip(groups, precision.dropped_bits, strict=True):
+                    for group, count in zip(groups[name], counts, strict=False):
+                        dropped[name][group] = count
             tables = [
                 table._replace(
-                    column_prices=table.column_prices * _coarseness(fine[name], precision) ** 2
+                    column_prices=table.column_prices
+                    * 4.0 ** (dropped[name] - precision.weight_bits)
                 )
                 for name, table in weights.items()
             ]
@@ -143,18 +141,19 @@ class Fitter:
         by_tensor = {name: gains[elements] for name, elements in channels.elements.items()}
         ranges = ranges_of({name: self._extents[name] * by_tensor[name] for name in by_tensor})
         scaled = {name: found for name, found in by_tensor.items() if (found != 1).any()}
-        rounder = partial(self._round, network, gains, fine, precision, fine_tune, {})
-        return Plan(precision, network, ranges, rounder, scaled, fine)
+        rounder = partial(self._round, network, gains, dropped, precision, fine_tune, {})
+        return Plan(precision, network, ranges, rounder, scaled, dropped)
 
-    def _weight_table(self, name: str, gains: Floats, fine: Bools, precision: Precision) -> Table:
+    def _weight_table(self, name: str, gains: Floats, dropped: Ints) -> Table:
+        """Priced for weights of no bits at all."""
         rows, columns = self._channels.rows[name], self._channels.columns[name]
         metric = self._metrics[name]
         return Table(
             np.abs(self._layers[name].weights),
             rows,
             columns,
-            metric.rows.prices(gains[rows]) / 4.0**precision.weight_bits,
-            metric.columns.prices(_coarseness(fine, precision) / gains[columns]),
+            metric.rows.prices(gains[rows]),
+            metric.columns.prices(2.0**dropped / gains[columns]),
         )
 
     def _value_table(self, layer: Dense, precision: Precision) -> Table:
@@ -167,27 +166,30 @@ class Fitter:
             self._metrics[layer.name].result_prices,
         )
 
-    def _counts(self, worth: Mapping[str, Floats], share: float) -> tuple[int, ...]:
-        """How many channels of each layer to make fine: those that gain most for each weight."""
-        offers = []
-        for name, layer in self._layers.items():
-            together = _CHANNELS_TOGETHER if followers(self._network, layer) else len(layer.bias)
-            ranked = np.sort(worth[name])[::-1]
-            for part in np.split(ranked, range(together, len(ranked), together)):
-                offers.append((part.mean(), name, len(part)))
-        left = share * self.weights
-        counts = dict.fromkeys(self._layers, 0)
-        for _, name, count in sorted(offers, reverse=True):
-            if (weights := count * len(self._layers[name].weights)) <= left:
-                left -= weights
-                counts[name] += count
-        return tuple(counts.values())
+    def _shared_out(
+        self,
+        precision: Precision,
+        costs: Mapping[str, Floats],
+        groups: Mapping[str, list[Ints]],
+        mean_bits: float,
+        widest: int,
+    ) -> Precision:
+        every = [(name, group) for name in groups for group in groups[name]]
+        widths = shared_out(
+            np.array([costs[name][group].mean() for name, group in every]),
+            np.array([len(group) * len(self._layers[name].weights) for name, group in every]),
+            mean_bits,
+            widest,
+        )
+        counts = iter((widths.max() - widths).tolist())
+        by_layer = tuple(tuple(islice(counts, len(own))) for own in groups.values())
+        return precision.replace(weight_bits=int(widths.max()), dropped_bits=by_layer)
 
     def _round(
         self,
         network: Network,
         gains: Floats,
-        fine: Mapping[str, Bools],
+        dropped: Mapping[str, Ints],
         precision: Precision,
         fine_tune: bool,
         known: dict[bytes, Network],
@@ -200,7 +202,7 @@ class Fitter:
             grids = {
                 name: LayerGrid(
                     row_steps=2.0 ** -fractions[name],
-                    column_steps=_coarseness(fine[name], precision),
+                    column_steps=2.0 ** dropped[name],
                     bits=precision.weight_bits,
                     metric=self._metrics[name].scaled(gains[rows[name]], gains[columns[name]]),
                     exact_source=self._sources[layer.source] * gains[elements[layer.source]],
@@ -213,12 +215,7 @@ class Fitter:
         return known[key]
 
 
-def _coarseness(fine: Bools, precision: Precision) -> Floats:
-    return np.where(fine, 1.0, 2.0**precision.low_bits)
-
-
-def _worth(table: Table) -> Floats:
-    """For each column and weight, the cost of rounding if its gain filled the range."""
-    return np.asarray(
-        table.magnitudes.max(axis=0) ** 2 * table.row_prices.mean() * table.column_prices
-    )
+def _costs(table: Table) -> Floats:
+    """Of rounding one weight of each column. Gains can close part of its gap to the range."""
+    peaks = table.magnitudes.max(axis=0)
+    return np.asarray(peaks * peaks.max() * table.row_prices.mean() * table.column_prices)

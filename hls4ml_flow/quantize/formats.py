@@ -50,15 +50,17 @@ class Precision(Record):
     """Each table has segments enough to be right to this many bits of its result's range."""
     fitted: bool = False
     """Whether weights are fitted to rows and faults, or else each rounded to nearest."""
-    low_bits: int = 0
-    """Of `weight_bits`, those that only the fine channels have. The others do not store them."""
-    fine_channels: tuple[int, ...] = ()
-    """With `low_bits`, how many channels of each fitted layer are fine."""
+    dropped_bits: tuple[tuple[int, ...], ...] = ()
+    """Of `weight_bits`, the low ones that each group of channels of each fitted layer lacks."""
+
+    @property
+    def most_dropped(self) -> int:
+        return max(map(max, self.dropped_bits), default=0)
 
     @property
     def weight_widths(self) -> str:
-        narrow = f"{self.weight_bits - self.low_bits} or " if self.low_bits else ""
-        return f"{narrow}{self.weight_bits}"
+        narrowest = f"{self.weight_bits - self.most_dropped} to " if self.most_dropped else ""
+        return f"{narrowest}{self.weight_bits}"
 
 
 Rounder = Callable[[dict[str, Ints]], Network]
@@ -154,7 +156,7 @@ def _weight_fraction(
     widest = fraction_for(max(float(np.abs(weights).max()), SMALLEST_PEAK), precision.weight_bits)
     # Weights finer than this could not move the result by half a step.
     useful = target - source + precision.value_bits + len(weights).bit_length()
-    return min(widest, useful + precision.low_bits + precision.weight_bits * bool(node.grid))
+    return min(widest, useful + precision.most_dropped + precision.weight_bits * bool(node.grid))
 
 
 def _fixed_dense(node: Dense, weights: Ints, fraction: int, source: int, result: int) -> FixedDense:

@@ -12,15 +12,15 @@ from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.quantize.network import FixedNetwork, FixedTable
 from hls4ml_flow.quantize.sensitivity import Calibration
 from hls4ml_flow.quantize.trials import Trials
+from hls4ml_flow.quantize.widths import FEWEST_BITS, WEIGHTS_FOR_A_WIDTH
 
-_FEWEST_BITS = 4
 _FAULT_MARGIN, _LEAST_MARGIN = 0.65, 0.8
 """Shares of the tolerance. Faults are never few, so they need less room than rows."""
 _BLEND_MARGIN = 0.7
 """Of the rows' margin. Among a hundred unseen rows, two steep ones decide the 99th percentile."""
 _ABOVE_WIDEST = 1.5
-_FEWEST_TO_MIX = 2**14
-"""With fewer weights, a second memory for low bits would save less than a block RAM."""
+_LEFT_TO_VALUES, _MOST_ADDED_BITS = 0.35, 3
+"""Values widen until they take only this share of the stand-ins' margin."""
 _STEPS_IN_A_BIT, _MOST_SAVED_BITS = 4, 5
 _PATIENCE = 4
 """Roundings differ by more than a step is worth, so the search ends after this many failures."""
@@ -30,8 +30,8 @@ _CALIBRATION_STREAM = 3
 
 class _Rung(NamedTuple):
     weight_bits: int
-    low_bits: int = 0
-    fine_share: float = 1.0
+    mean_bits: float | None = None
+    """Given if channels have widths of their own."""
 
 
 def narrowest(passes: Callable[[int], bool], low: int, high: int) -> int:
@@ -60,17 +60,25 @@ def best_fit(trials: Trials, fitter: Fitter, precision: Precision, fine_tune: bo
 
 
 class Narrowing:
-    """Looks for narrower weights than nearest rounding allows, with values that are no wider."""
+    """Looks for narrower weights than nearest rounding allows."""
 
-    def __init__(self, trials: Trials, fitter: Fitter, nearest: Precision) -> None:
+    def __init__(self, trials: Trials, fitter: Fitter, nearest: Precision, max_bits: int) -> None:
+        samples, blend_margin = trials.samples, _BLEND_MARGIN * trials.margin
+        finest = fitter.plan(nearest)
+        # A steep row can spend the tolerance on input rounding alone, and few rows may show none.
+        for _ in range(min(_MOST_ADDED_BITS, max_bits - nearest.value_bits)):
+            network = trials.network(nearest, finest)
+            if all(trials.load(network, s) <= _LEFT_TO_VALUES * blend_margin for s in samples.blends):
+                break
+            nearest = nearest.replace(value_bits=nearest.value_bits + 1)
         self._trials, self._fitter, self._nearest = trials, fitter, nearest
-        samples, plain = trials.samples, trials.network(nearest)
+        plain = trials.network(nearest)
         limits = [(sample, _FAULT_MARGIN) for sample in samples.faults]
         limits += [(sample, trials.margin) for sample in samples.rows]
         # The width of the values was chosen without these, and alone may use up their margin.
-        widest = trials.network(nearest, fitter.plan(nearest))
+        widest = trials.network(nearest, finest)
         for group, margin in (
-            (samples.blends, _BLEND_MARGIN * trials.margin),
+            (samples.blends, blend_margin),
             (samples.unfitted_rows + samples.changing_faults, _FAULT_MARGIN),
         ):
             for sample in group:
@@ -87,11 +95,13 @@ class Narrowing:
 
     def best(self, fine_tune: bool) -> Plan | None:
         widest = self._nearest.weight_bits
-        ladder = [_Rung(bits) for bits in range(_FEWEST_BITS, widest + 1)]
+        ladder = [_Rung(bits) for bits in range(FEWEST_BITS, widest + 1)]
         place, plan = self._lowest(ladder[:-1])
-        if self._fitter.weights >= _FEWEST_TO_MIX:
-            bits = ladder[place].weight_bits
-            ladder = _mixed_ladder(bits, min(bits + 2, widest))
+        if self._fitter.weights >= WEIGHTS_FOR_A_WIDTH:
+            uniform = ladder[place].weight_bits
+            lowest = max(FEWEST_BITS, uniform - _MOST_SAVED_BITS)
+            means = np.arange(lowest, uniform, 1 / _STEPS_IN_A_BIT).tolist()
+            ladder = [_Rung(widest, mean) for mean in means]
             place, mixed = self._lowest(ladder, _PATIENCE)
             plan = mixed or plan
         # Fine-tuning is slow, so it only goes on from there.
@@ -114,15 +124,13 @@ class Narrowing:
         return place, plans.get(place)
 
     def _attempt(self, rung: _Rung, fine_tune: bool = False) -> Plan | None:
-        wanted = self._nearest.replace(
-            fitted=True, weight_bits=rung.weight_bits, low_bits=rung.low_bits
-        )
-        plan = self._fitter.plan(wanted, rung.fine_share, fine_tune)
+        wanted = self._nearest.replace(fitted=True, weight_bits=rung.weight_bits)
+        plan = self._fitter.plan(wanted, rung.mean_bits, fine_tune)
         return plan if self._passes(plan.precision, plan) else None
 
     def _passes(self, precision: Precision, plan: Plan) -> bool:
         network = self._trials.network(precision, plan)
-        layers = (node for node, _ in every_node(network.nodes) if node.name in plan.fine)
+        layers = (node for node, _ in every_node(network.nodes) if node.name in plan.dropped)
         # Weights that are coarser than their result are padded, which would undo the saving.
         is_padded = any(signed_bits(layer.weights) > precision.weight_bits for layer in layers)
         return not is_padded and self._within_limits(network)
@@ -130,22 +138,11 @@ class Narrowing:
     def _trimmed(self, plan: Plan) -> Plan:
         """With the narrowest values that still pass."""
         precision = plan.precision
-        for bits in range(precision.value_bits - 1, _FEWEST_BITS, -1):
+        for bits in range(precision.value_bits - 1, FEWEST_BITS, -1):
             if not self._passes(precision.replace(value_bits=bits), plan):
                 break
             precision = precision.replace(value_bits=bits)
         return plan._replace(precision=precision)
-
-
-def _mixed_ladder(uniform: int, widest: int) -> list[_Rung]:
-    """Mean widths below the uniform one, each made of a narrow width and some fine channels."""
-    ladder = []
-    for mean in np.arange(
-        max(_FEWEST_BITS, uniform - _MOST_SAVED_BITS), uniform, 1 / _STEPS_IN_A_BIT
-    ):
-        narrow = int(mean - 0.75)
-        ladder.append(_Rung(widest, widest - narrow, float(mean - narrow) / (widest - narrow)))
-    return ladder
 
 
 def _table_storage(network: FixedNetwork) -> int:

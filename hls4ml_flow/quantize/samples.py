@@ -18,6 +18,8 @@ _HEADROOM = 1.5
 _BLOCKS = 10
 _SAMPLES = 6000
 """Of rows, and of faults."""
+_JUDGED_REACH, _FITTED_REACH = 0.7, 1.2
+"""Of stand-ins. Those that are fitted to stray further, or the fit would trust a few rows' span."""
 _SEARCH_STREAM, _FIT_STREAM = 0, 2
 """`verify` draws from stream 1."""
 
@@ -89,13 +91,14 @@ def draw_samples(
         add(found.faults, extreme, maker.pushed(count // 3))
         add(found.changing_faults, maker.changing(count // 2))
         if blends:
-            add(found.blends, _maker(monitor, regime, real[~is_fitted], rng).blended(2 * blends))
+            maker = _maker(monitor, regime, real[~is_fitted], rng)
+            add(found.blends, maker.blended(2 * blends, _JUDGED_REACH, scattered=blends))
 
         rng = np.random.default_rng([_FIT_STREAM, seed, regime])
         maker = _maker(monitor, regime, real[is_fitted], rng)
         changing = maker.changing(count // 2)
         spread = maker.at_levels(np.geomspace(0.5, ACCURATE_UP_TO, count - len(changing)))
-        add(found.fitted_blends, maker.blended(blends))
+        add(found.fitted_blends, maker.blended(blends, _FITTED_REACH, scattered=blends))
         add(found.fitted, real[is_fitted], spread, changing, maker.pushed(count // 6))
         advance(regime + 1)
     rows = np.concatenate(searched)

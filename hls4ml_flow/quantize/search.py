@@ -83,7 +83,7 @@ def _cheapest(
     network, precision, plan = trials.monitor.network, cheapest_nearest(trials, max_bits), None
     if fits:
         fitter = fitter_for(trials, seed)
-        if plan := Narrowing(trials, fitter, precision).best(fine_tune):
+        if plan := Narrowing(trials, fitter, precision, max_bits).best(fine_tune):
             precision = plan.precision
     has_grid = any(isinstance(node, Dense) and node.grid for node, _ in every_node(network.nodes))
     value_bits = precision.value_bits + _GRID_MARGIN_BITS * has_grid + spare_bits
@@ -100,7 +100,7 @@ def _as_deployed(trials: Trials, seed: int, precision: Precision, fine_tune: boo
     layers = len(fittable_layers(trials.monitor.network))
     if not precision.fitted or not trials.can_fit():
         return trials.network(precision)
-    if precision.low_bits and layers != len(precision.fine_channels):
+    if precision.dropped_bits and layers != len(precision.dropped_bits):
         raise FlowError(
             "The model does not fit the deployed hardware: its layers differ. Train it with the "
             "same layers and options, or build without --like and deploy a new bitstream."

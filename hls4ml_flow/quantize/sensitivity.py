@@ -12,14 +12,14 @@ from hls4ml_flow.quantize.feedback import Feedback
 from hls4ml_flow.quantize.samples import Samples
 from hls4ml_flow.records import Floats
 
-_BLEND_SHARE = 0.35
+_BLEND_SHARE = 0.5
 """Few unseen rows leave no room for an outlier, so stand-ins aim at this share of the error."""
 _SIDEWAYS = 0.01
 """The error at which its own square starts to count beside its product with the residual."""
 _IDLE = 0.003
 """The share of the time that any unit is taken to fire, at least."""
 _ROW_DAMPING, _COLUMN_DAMPING = 0.03, 0.003
-_EMPHASIS = 0.2
+_EMPHASIS = 0.1
 _STEEPEST = 0.95
 """The quantile above which a row counts for no more."""
 _BLOCK = 1024

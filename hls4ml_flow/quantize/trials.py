@@ -21,7 +21,9 @@ from hls4ml_flow.quantize.samples import Sample, draw_samples, extents, ranges_o
 
 _MARGIN_ROWS, _MARGINS = (100, 1000), (0.4, 0.65)
 """By the rows seen in a condition, the share of the tolerance that leaves room for unseen ones."""
-_ROWS_TO_FIT, _MOST_USES = 200, 2
+_ROWS_TO_FIT, _ROWS_TO_FIT_LARGE, _MOST_USES = 200, 75, 2
+_LARGE = 2**16
+"""In weights. From here on, their memory decides which parts a design fits."""
 _INPUT_FILL, _GAIN_STEPS = 0.99, 16
 
 
@@ -76,7 +78,8 @@ class Trials:
         network = self.monitor.network
         weights = sum(layer.weights.size for layer in fittable_layers(network))
         fewest = min((len(sample.inputs) for sample in self.samples.rows), default=0)
-        return fewest >= _ROWS_TO_FIT and network.macs() <= _MOST_USES * weights
+        needed = _ROWS_TO_FIT_LARGE if weights >= _LARGE else _ROWS_TO_FIT
+        return fewest >= needed and network.macs() <= _MOST_USES * weights
 
     def input_gain(self) -> float:
         """The gain with which the input fills its range, and so is rounded most finely."""

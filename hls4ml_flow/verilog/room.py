@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.verilog.images import Image, Parameters
 from hls4ml_flow.verilog.instructions import layout
 from hls4ml_flow.verilog.program import Program
-from hls4ml_flow.verilog.weights import BLOCK_WORDS, best_low_bits, fine_tiles
+from hls4ml_flow.verilog.weights import BLOCK_WORDS, LOW_MEMORIES, best_low_bits, fine_tiles, low_memories
 
 _DSP_BITS = 18
 _SAME_SHAPE = "Train it with the same layers and options"
@@ -82,7 +83,7 @@ def refit(program: Program, room: Room) -> Program:
     images["TILE"] = resized("TILE", "TILES", ["WEIGHT_BITS"] * program.shape.multipliers)
     # Its address comparison slows a deep engine, and a short memory has no RAM block to save.
     if not program.shape.deep or sizes["TILES"] > BLOCK_WORDS:
-        sizes |= _low_memory(images["TILE"], sizes["WEIGHT_BITS"], room)
+        sizes |= _low_memories(images["TILE"], sizes["WEIGHT_BITS"], room)
     images["BIAS"] = resized("BIAS", "BIASES", ["BIAS_BITS"] * ways)
     varying = {"BIAS": np.ones(images["BIAS"].width, bool)}
     if "SEGMENT" in images:
@@ -117,15 +118,17 @@ def refit(program: Program, room: Room) -> Program:
     return replace(program, parameters=parameters | _masks(room), images=images)
 
 
-def _low_memory(tiles: Image, weight_bits: int, room: Room) -> dict[str, int]:
-    low_bits = best_low_bits(tiles, weight_bits)
-    if room.deployed is not None:
-        low_bits = int(room.deployed.get("LOW_BITS", 0))
-    if not low_bits:
-        return {}
-    needed = fine_tiles(tiles, weight_bits)[low_bits]
-    spare = min(needed // 64 + 4, tiles.depth - needed - 1)
-    return {"LOW_BITS": low_bits, "FINE_TILES": room.size("FINE_TILES", needed, spare)}
+def _low_memories(tiles: Image, weight_bits: int, room: Room) -> dict[str, int]:
+    if room.deployed is None:
+        widths = best_low_bits(tiles, weight_bits)
+    else:
+        widths = [bits for bits, _ in low_memories(room.deployed).values()]
+    counts, sizes = fine_tiles(tiles, weight_bits), {}
+    for name, bits, end in zip(LOW_MEMORIES, widths, accumulate(widths), strict=False):
+        needed = counts[end]
+        spare = min(needed // 64 + 4, tiles.depth - needed - 1)
+        sizes |= {f"{name}_BITS": bits, f"{name}_TILES": room.size(f"{name}_TILES", needed, spare)}
+    return sizes
 
 
 def _masks(room: Room) -> Parameters:
