@@ -44,7 +44,10 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
 
     def replace(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
+        copy = self.model_copy(update=changes)
+        for name in vars(copy).keys() - type(self).model_fields.keys():
+            del vars(copy)[name]  # A cached property, which the changes may have outdated.
+        return copy
 
 
 class Document(Record):

@@ -1,5 +1,6 @@
 """What a monitor says about each row, and the alarm rules that float and hardware share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
 
@@ -36,6 +37,8 @@ class Debounce(Record):
 
     def apply(self, over: Bools, status: Ints, machine: Ints, carried: Carried = None) -> Bools:
         alarm = status == Status.SATURATED
+        if self.window == self.needed == 1:  # Nothing need be remembered.
+            return np.asarray(alarm | over & (status == Status.OK))
         for rows, state in each_machine(machine, alarm | (status == Status.OK), carried):
             own = np.r_[state.over, over[rows]]
             count = np.cumsum(own, dtype=np.int64)
@@ -61,6 +64,10 @@ class Readings:
     odd_baseline: Bools
     top_features: Ints
     """Shape (rows, `TOP_FEATURES`), largest contribution first; -1 where there is none."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Readings"]) -> "Readings":
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     def take(self, rows: Ints | Bools | slice) -> "Readings":
         return Readings(*(getattr(self, field.name)[rows] for field in fields(self)))

@@ -13,10 +13,11 @@ from scipy.optimize import minimize
 from hls4ml_flow.quantize.channels import PINNED
 from hls4ml_flow.records import Floats, Ints
 
-_NORM = 16
+_NORM = 64
 """The norm that stands in for the largest magnitude, which has no gradient."""
-_LARGEST_LOG_GAIN = 6.0
-_ITERATIONS = 60
+_LARGEST_LOG_GAIN = 5.0
+"""The ratio of two gains, raised to the norm, must fit a double."""
+_ITERATIONS = 100
 _ALIGNMENTS = 2048
 _FILL = 0.97
 """Of its range, the share that the largest entry takes. Feedback needs the rest."""

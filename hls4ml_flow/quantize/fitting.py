@@ -20,7 +20,7 @@ from hls4ml_flow.quantize.sensitivity import Calibration, error_gradients, metri
 from hls4ml_flow.quantize.widths import groups_of, shared_out
 from hls4ml_flow.records import Floats, Ints
 
-_ROUNDS = 4
+_ROUNDS = 5
 _IDLE_REACH = 0.5
 
 

@@ -83,7 +83,7 @@ class FixedFront(Record):
             _to_words(np.floor(on_grid), 0),
             features,
             ~dataset.complete(),
-            dataset.machine_numbers() * self.has_state,
+            dataset.machine_numbers() if self.has_state else np.zeros(len(dataset), np.int64),
         )
 
     def regime(self, words: Words) -> Ints:
@@ -94,8 +94,8 @@ class FixedFront(Record):
         known = slice(None) if (regime != UNKNOWN).all() else regime != UNKNOWN  # Spares a copy.
         values = self._condition(words.features[known], regime[known], words.conditions[known])
         saturated = np.zeros(len(values), bool)
-        at_limit = np.flatnonzero((values == self.limit) | (values == ~self.limit))
-        saturated[at_limit // values.shape[1]] = True
+        if values.max(initial=0) == self.limit or values.min(initial=0) == ~self.limit:
+            saturated = ((values == self.limit) | (values == ~self.limit)).any(axis=1)
         if self.machines:
             tracked = self.machines.track(values, saturated, words.machine[known], carried)
         else:
@@ -190,8 +190,7 @@ def _condition_fractions(regimes: Regimes) -> Ints:
 
 
 def _to_words(values: Floats, fraction: int | Ints) -> Ints:
-    missing = np.isnan(values)
-    present = np.where(missing, 0, values) if missing.any() else values
-    words = to_saturated(present, fraction, -WORD_MAX, WORD_MAX)
-    words[missing] = MISSING
+    with np.errstate(invalid="ignore"):
+        words = to_saturated(values, fraction, -WORD_MAX, WORD_MAX)
+    words[np.isnan(values)] = MISSING
     return words

@@ -162,12 +162,16 @@ class FixedNetwork(Record):
         """Scores, reconstruction errors and top features. A saturated row scores `FULL_SCALE`."""
         scores = np.empty((2, len(inputs)), np.int64)
         top = np.empty((len(inputs), TOP_FEATURES), np.int64)
-        apply = _InFloats(self)
-        for block in blocks(len(inputs), max(self.sizes().values())):
+        apply = self._in_floats
+        for block in blocks(len(inputs), apply.widest):
             tensors = run_nodes(self.nodes, {INPUT: inputs[block].astype(float, order="F")}, apply)
             scores[:, block] = self._scores(tensors)
-            top[block] = _top_features(tensors[self.contributions])
+            top[block] = _top_features(tensors[self.contributions], self.bits)
         return scores[0], scores[1], top
+
+    @cached_property
+    def _in_floats(self) -> "_InFloats":
+        return _InFloats(self)
 
     def _scores(self, tensors: Mapping[str, Floats]) -> Ints:
         sums = {name: self._squares(tensors[name]) for name in {self.residual, *self.terms}}
@@ -187,17 +191,21 @@ class FixedNetwork(Record):
         return np.asarray(np.einsum("ij,ij->i", held, held), np.int64)
 
 
-def _top_features(contributions: Floats) -> Ints:
+def _top_features(contributions: Floats, bits: int) -> Ints:
     """As `top_features`. With its position in its low bits, a magnitude needs no slow `argmax`."""
     count = contributions.shape[1]
     span = 1 << count.bit_length()
-    keys = np.abs(contributions).astype(np.int64)
+    keys = np.abs(contributions).astype(np.int32 if span << bits <= 2**31 else np.int64)
     keys *= span
-    keys += np.arange(span - 1, span - 1 - count, -1)
-    top, rows = np.full((TOP_FEATURES, len(keys)), -1), np.arange(len(keys))
+    keys += np.arange(span - 1, span - 1 - count, -1, keys.dtype)
+    # Subtracting the largest wraps the others round, so the next largest then comes out on top.
+    keys, taken = keys.view(f"u{keys.itemsize}"), np.zeros(len(keys), np.int64)
+    top = np.full((TOP_FEATURES, len(keys)), -1)
     for places in top[:count]:
-        places[:] = ~keys.max(axis=1) & span - 1
-        keys[rows, places] = -1
+        largest = keys.max(axis=1)
+        keys -= largest[:, None]
+        taken += largest.astype(np.int64)
+        places[:] = ~taken & span - 1
     return top.T
 
 
@@ -209,6 +217,7 @@ class _InFloats:
 
     def __init__(self, network: FixedNetwork) -> None:
         self._network, self._rails = network, rails(network.bits)
+        self.widest = max(network.sizes().values())
         self._layers = {
             node.name: (
                 np.ldexp(node.weights.T, -node.shift),
