@@ -1,4 +1,4 @@
-"""Run the benchmarks one after another, and gather their tables in build/benchmarks.md.
+"""Run the benchmarks, and gather their tables in build/benchmarks.md.
 
 It carries on past a missed target, and then exits 1.
 """
@@ -6,6 +6,7 @@ It carries on past a missed target, and then exits 1.
 import argparse
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 PAGES = {
@@ -20,21 +21,30 @@ PAGES = {
     "detection": "detection.md",
 }
 """Where the manual shows each one's tables."""
+TIMED = ("quantization", "tool", "streaming", "hardware")
+"""These have the computer to themselves. The others run two at a time."""
 TABLES = Path("build", "benchmarks.md")
+
+
+def run(name: str) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "-m", f"benchmarks.{name}"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    done.stdout = f"## {name}, for docs/{PAGES[name]}\n{done.stdout}\n"
+    print(done.stdout, end="", flush=True)
+    return done
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Run the benchmarks.")
     parser.add_argument("--only", nargs="+", choices=PAGES, default=[*PAGES])
+    names = parser.parse_args().only
+    runs = {name: run(name) for name in names if name in TIMED}
+    others = [name for name in names if name not in TIMED]
+    with ThreadPoolExecutor(2) as pool:
+        runs.update(zip(others, pool.map(run, others), strict=True))
     TABLES.parent.mkdir(exist_ok=True)
-    missed = []
-    with TABLES.open("w") as tables:
-        for name in parser.parse_args().only:
-            command = [sys.executable, "-m", f"benchmarks.{name}"]
-            run = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
-            for stream in (tables, sys.stdout):
-                print(f"## {name}, for docs/{PAGES[name]}\n\n{run.stdout}", file=stream, flush=True)
-            missed += [name] * bool(run.returncode)
+    TABLES.write_text("".join(runs[name].stdout for name in names), encoding="utf-8")
+    missed = [name for name in names if runs[name].returncode]
     print(f"Wrote {TABLES}." + (f" Missed a target or failed: {', '.join(missed)}." * bool(missed)))
     return int(bool(missed))
 

@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.datasets import CALIBRATION, LOADERS, SPLITS, TEST, TRAINING, Benchmark
-from hls4ml_flow.commands.train import load_model_folder, train
+from benchmarks.measuring import heading, row
+from hls4ml_flow import train
 from hls4ml_flow.console import console
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.errors import FlowError
@@ -26,7 +27,7 @@ from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.quantize.search import quantize_monitor
 from hls4ml_flow.training.baselines import without_roles
 from hls4ml_flow.training.fitting import calibrate_held_out
-from hls4ml_flow.training.folder import TrainedModel
+from hls4ml_flow.training.folder import TrainedModel, load_model_folder
 from hls4ml_flow.training.metrics import Figures, has_score, measure
 from hls4ml_flow.training.options import PLAIN
 from hls4ml_flow.training.regimes import healthy_rows
@@ -157,7 +158,7 @@ def no_network(default: Run, *, whiten: bool) -> Monitor:
 
 def headline() -> bool:
     met = True
-    _header(
+    heading(
         "Data set",
         "Detection (target)",
         "Worst false alarms (target)",
@@ -172,7 +173,7 @@ def headline() -> bool:
         detection, worst = _mean(calibrated, "detection"), _mean(calibrated, "worst_false_alarms")
         correlation = _mean(calibrated, "wear_correlation")
         met &= detection >= least and worst <= most and (name != "FD002" or correlation >= 0.97)
-        _row(
+        row(
             name,
             f"{detection:.1%} (≥ {least:.0%})",
             f"{worst:.1%} (≤ {most:.0%})",
@@ -210,7 +211,7 @@ def unseen_conditions() -> bool:
 
 def ingredients() -> None:
     """Detection / worst false alarms as deployed, in per cent, from floating-point scores."""
-    _header("Method", *LOADERS, "Probe on FD002")
+    heading("Method", *LOADERS, "Probe on FD002")
     for title, options in VARIANTS.items():
         runs = {
             name: [run(default.benchmark, split, **options) for split, default in _splits(name)]
@@ -218,10 +219,10 @@ def ingredients() -> None:
         }
         cells = [_cell(name, [own.model.monitor for own in runs[name]]) for name in LOADERS]
         probes = [own.model.probe.accuracy for own in runs["FD002"] if own.model.probe]
-        _row(title, *cells, f"{np.mean(probes):.0%}" if probes else "")
+        row(title, *cells, f"{np.mean(probes):.0%}" if probes else "")
     for title, whiten in {"No network: mean z²": False, "No network: Mahalanobis": True}.items():
         monitors = {n: [no_network(d, whiten=whiten) for d in default_runs(n)] for n in LOADERS}
-        _row(title, *(_cell(name, monitors[name]) for name in LOADERS), "")
+        row(title, *(_cell(name, monitors[name]) for name in LOADERS), "")
 
 
 def _splits(name: str) -> Iterable[tuple[int, Run]]:
@@ -239,16 +240,6 @@ def _cell(name: str, monitors: Sequence[Monitor]) -> str:
 
 def _mean(figures: Sequence[Figures], key: str) -> float:
     return float(np.mean(np.array([getattr(one, key) for one in figures], float)))
-
-
-def _header(*titles: str) -> None:
-    print()
-    _row(*titles)
-    print("|---" * len(titles) + "|")
-
-
-def _row(*cells: str) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)
 
 
 def main() -> int:

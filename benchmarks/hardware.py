@@ -2,8 +2,6 @@
 
 import json
 import os
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -11,70 +9,60 @@ import numpy as np
 from hls4ml_flow.models.dense import random_layers, save_onnx
 
 from benchmarks.datasets import VARIABLE, fd002
-from benchmarks.measuring import measured, row
+from benchmarks.measuring import heading, measured, row, scratch_folder
 from benchmarks.published import MODELS, build_options
 from hls4ml_flow import train
 from hls4ml_flow.data.scores import write_table
-from hls4ml_flow.tools import cache_folder, find_tool
+from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.training.options import PLAIN
-from hls4ml_flow.verilog.synthesis import synthesise
+from hls4ml_flow.verilog.synthesis import synthesise, xc7_area
 
 SHAPES = {
     "14-32-4-32-14": ([14, 32, 4, 32, 14], (1, 16)),
     "64-72-72-8-72-72-64": ([64, 72, 72, 8, 72, 72, 64], (32, 144)),
     "640-128×4-8-128×4-640": ([640, *[128] * 4, 8, *[128] * 4, 640], (64,)),
 }
+_ENGINE_TITLES = "Bits", "Cycles", "Busy"
 
 
 def engine_cells(report: dict[str, Any]) -> tuple[str, int, str]:
     """Value and weight bits, latency, and the multipliers' use."""
     hardware = report["hardware"]
     use = hardware["macs"] / hardware["multipliers"] / hardware["latency_cycles"]
-    bits = "{value_bits} × {weight_bits}".format(**report["precision"])
-    return bits, hardware["latency_cycles"], f"{use:.0%}"
+    precision = Precision(**report["precision"])
+    return (
+        f"{precision.value_bits} × {precision.weight_widths}",
+        hardware["latency_cycles"],
+        f"{use:.0%}",
+    )
 
 
 def shapes(scratch: Path) -> None:
-    row(
-        "Shape",
-        "Multipliers",
-        "Bits",
-        "Cycles",
-        "Busy",
-        "LUTs",
-        "DSPs",
-        "RAMB36",
-        "build",
-        "verify",
-    )
-    print("|---" * 10 + "|")
+    heading("Shape", "Multipliers", *_ENGINE_TITLES, "LUTs", "DSPs", "RAMB36", "build", "verify")
     for name, (sizes, budgets) in SHAPES.items():
         model, rows = save_onnx(random_layers(sizes), scratch / "model.onnx"), scratch / "rows.npy"
         np.save(rows, np.random.default_rng(0).normal(size=(200, sizes[0])))
         for budget in budgets:
             out = scratch / "shape"
-            times = [
-                measured("build", model, "--data", rows, "--multipliers", budget, "--out", out)
-            ]
-            times.append(measured("verify", out))
+            options = "--data", rows, "--multipliers", budget, "--out", out
+            times = measured("build", model, *options), measured("verify", out)
             report = json.loads((out / "report.json").read_text())
-            hardware, cells = report["hardware"], synthesise(out / "rtl", "health_monitor", "xc7")
+            hardware = report["hardware"]
+            luts, dsps, half_blocks = xc7_area(synthesise(out / "rtl", "health_monitor", "xc7"))
             row(
                 name,
                 f"{hardware['multipliers']} + {hardware['other_multipliers']}",
                 *engine_cells(report),
-                sum(count for cell, count in cells.items() if cell.startswith("LUT")),
-                cells.get("DSP48E1", 0),
-                f"{cells.get('RAMB36E1', 0) + cells.get('RAMB18E1', 0) / 2:g}",
+                luts,
+                dsps,
+                f"{half_blocks / 2:g}",
                 *times,
             )
 
 
 def published(scratch: Path) -> None:
     models = Path(os.environ[VARIABLE], "models")
-    print()
-    row("Model", "MACs", "Bits", "Cycles", "Busy", "Worst p99 error", "build", "verify")
-    print("|---" * 8 + "|")
+    heading("Model", "MACs", *_ENGINE_TITLES, "Worst p99 error", "build", "verify")
     for name in MODELS:
         options, out = build_options(models, name), scratch / "published"
         np.save(rows := scratch / "rows.npy", options["data"])
@@ -94,7 +82,7 @@ def cmapss(scratch: Path) -> None:
     )
     healthy = rows.take(~rows.faulty)
     train(healthy, scratch / "model", condition=list(rows.conditions), **PLAIN)
-    print("\n| FD002, 53,759 rows | |\n|---|---|")
+    heading(f"FD002, {len(rows):,} rows", "")
     row("`build`", measured("build", scratch / "model", "--out", out))
     row("`verify`, first run", measured("verify", out, "--data", table))
     row("`verify`, unchanged design", measured("verify", out, "--data", table))
@@ -107,13 +95,11 @@ def cmapss(scratch: Path) -> None:
 
 
 def main() -> None:
-    find_tool("verilator")
-    shutil.rmtree(cache_folder() / "programs", ignore_errors=True)  # Times include compilation.
-    with tempfile.TemporaryDirectory() as scratch:
-        shapes(Path(scratch))
+    with scratch_folder(own_cache=True) as scratch:
+        shapes(scratch)
         if VARIABLE in os.environ:
-            published(Path(scratch))
-            cmapss(Path(scratch))
+            published(scratch)
+            cmapss(scratch)
         else:
             print(f"\nThird-party inputs are skipped, as {VARIABLE} is not set.")
 

@@ -3,13 +3,12 @@
 import argparse
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.datasets import VARIABLE
-from benchmarks.measuring import row
+from benchmarks.measuring import Line, scratch_folder, table
 from benchmarks.published import build_options
 from hls4ml_flow import bitstream, build, verify
 from hls4ml_flow.boards.catalogue import find_board
@@ -29,9 +28,11 @@ class Figure(NamedTuple):
     value: float
     most: float | None = None
 
-    @property
-    def is_met(self) -> bool:
-        return self.most is None or self.value <= self.most
+    def line(self, design: str) -> Line:
+        cells = design, self.name, self.method, round(self.value, 2)
+        if self.most is None:
+            return (*cells, ""), None
+        return (*cells, self.most), self.value <= self.most
 
 
 def _verified(model: Path, out: Path, **options: Any) -> tuple[Report, int]:
@@ -63,9 +64,7 @@ def entry(model: Path, out: Path) -> Iterator[Figure]:
 def reference(model: Path, out: Path) -> Iterator[Figure]:
     """The whole reference model, on chip on an xc7z020."""
     board, most_cycles = find_board("pynq-z2"), 2500
-    report, cycles = _verified(
-        model, out, board=board.name, multipliers=None, latency=most_cycles, fit_weights=True
-    )
+    report, cycles = _verified(model, out, board=board.name, multipliers=None, latency=most_cycles)
     luts, dsps, half_blocks = xc7_area(synthesise(out / "rtl", "health_monitor", board.family))
     yield Figure("Gate failures", "simulated", len(report.failures), 0)
     yield Figure("Cycles", "simulated", cycles, most_cycles)
@@ -81,23 +80,17 @@ def main() -> int:
     if VARIABLE not in os.environ:
         print(f"Both models are third-party inputs. Set {VARIABLE}.", file=sys.stderr)
         return 2
-    models, figures = Path(os.environ[VARIABLE], "models"), []
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, part, measure in (
-            ("hls4ml_ad08_qkeras", "ECP5-85F", entry),
-            ("mlperf_ad01", "xc7z020", reference),
-        ):
-            found = measure(models / f"{name}.h5", Path(kept or scratch, name))
-            figures += [(f"`{name}`, {part}", figure) for figure in found]
-    row("Design", "Figure", "Method", "Measured", "At most", "Met")
-    print("|---" * 6 + "|")
-    for design, figure in figures:
-        target = (
-            ("", "") if figure.most is None else (figure.most, "yes" if figure.is_met else "NO")
+    models = Path(os.environ[VARIABLE], "models")
+    designs = ("hls4ml_ad08_qkeras", "ECP5-85F", entry), ("mlperf_ad01", "xc7z020", reference)
+    with scratch_folder() as scratch:
+        lines = (
+            figure.line(f"`{name}`, {part}")
+            for name, part, measure in designs
+            for figure in measure(models / f"{name}.h5", (kept or scratch) / name)
         )
-        row(design, figure.name, figure.method, round(figure.value, 2), *target)
+        is_met = table(("Design", "Figure", "Method", "Measured", "At most"), lines)
     print(f"\n{_CAVEAT}")
-    return int(not all(figure.is_met for _, figure in figures))
+    return int(not is_met)
 
 
 if __name__ == "__main__":

@@ -2,29 +2,29 @@
 
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 from hls4ml_flow.models.dense import random_layers, save_onnx
 
 from benchmarks.datasets import VARIABLE, fd002
-from benchmarks.measuring import measured, row
+from benchmarks.measuring import Line, measured, scratch_folder, table
 from benchmarks.published import build_options
 from hls4ml_flow import build, train, verify
+from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.hls.graph import model_graph
 from hls4ml_flow.network.graph import INPUT
 from hls4ml_flow.quantize.formats import Precision
-from hls4ml_flow.quantize.gate import accuracy
 from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS, cheapest_nearest
 from hls4ml_flow.quantize.trials import Trials
 from hls4ml_flow.training.options import PLAIN
 from hls4ml_flow.verification.design import Design, open_build
-from hls4ml_flow.verification.fault_rows import fault_rows
+from hls4ml_flow.verification.reference import ReferenceGate
 from hls4ml_flow.verilog.lowering import lower
 from hls4ml_flow.verilog.program import assemble
 from hls4ml_flow.verilog.room import Room, refit
@@ -37,9 +37,7 @@ MOST_SECONDS, MOST_GROWTH, LEAST_SPEED_UP = 60, 12, 50
 _SIMULATED_MACS = 10**7
 _TIMED_CELLS = 2**21
 """Of the rows that are scored at once, as `score` does."""
-
-Line = tuple[Sequence[object], bool]
-"""The cells of a table's row, and whether its target is met."""
+_COMMAND_REPEATS = 20
 
 
 def uniform_baselines(design: Design) -> list[tuple[int, int]]:
@@ -51,27 +49,12 @@ def uniform_baselines(design: Design) -> list[tuple[int, int]]:
     record, monitor, rows = design.record, design.monitor, design.rows()
     trials = Trials(monitor, rows, record.tolerance, record.seed)
     usual = cheapest_nearest(trials, MAX_BITS)
-    exact, searched = monitor.read(rows), np.isin(np.arange(len(rows)), record.searched_rows)
-    faults = fault_rows(monitor, rows, exact, record.seed)
-    faulty = monitor.read(faults)
+    gate = ReferenceGate(monitor, rows, record.seed)
 
     def passes(precision: Precision) -> bool:
         fixed = trials.monitor_of(trials.network(precision))
-        found = fixed.read(rows)
-        groups = (
-            (exact, found, searched),
-            (exact, found, ~searched),
-            (faulty, fixed.read(faults), True),
-        )
-        for theirs, ours, among in groups:
-            for regime in range(len(monitor.threshold)):
-                part = among & (theirs.regime == regime)
-                result = accuracy(
-                    monitor, regime, theirs.take(part), ours.take(part), record.tolerance
-                )
-                if result.failures(record.tolerance):
-                    return False
-        return True
+        found = gate.accuracies(fixed, record.searched_rows, record.tolerance)
+        return not any(part.failures(record.tolerance) for part in found)
 
     widths = (usual.replace(weight_bits=bits) for bits in range(MIN_BITS, MAX_BITS + 1))
     found = []
@@ -97,15 +80,13 @@ def saving(name: str, design: Design, note: str = "") -> Line:
         " / ".join(f"{error:.2%}" for error in errors),
         f"{SAVINGS[name]:.0%}",
     )
-    return cells, report.passed and saved[0] >= SAVINGS[name]
+    return cells, report.passed and min(saved) >= SAVINGS[name]
 
 
 def savings(models: Path, scratch: Path) -> Iterator[Line]:
     for seed in SEEDS:
         options = build_options(models, AD01)
-        yield saving(
-            "ad01", build(models / AD01, scratch / "ad01", seed=seed, fit_weights=True, **options)
-        )
+        yield saving("ad01", build(models / AD01, scratch / "ad01", seed=seed, **options))
     rows = fd002(0).rows
     for seed in SEEDS:
         model, healthy = scratch / "model", rows.take(~rows.faulty)
@@ -130,7 +111,7 @@ def growth(what: str, counts: Sequence[int], seconds: Sequence[float]) -> Iterat
 
 def build_times(models: Path, scratch: Path) -> Iterator[Line]:
     seconds = build_seconds(
-        models / AD01, build_options(models, AD01)["data"], scratch, "--window=5", "--fit-weights"
+        models / AD01, build_options(models, AD01)["data"], scratch, "--window=5"
     )
     yield ("ad01", f"{seconds:.1f} s", f"{MOST_SECONDS} s"), seconds < MOST_SECONDS
 
@@ -157,6 +138,20 @@ def rate(run: Callable[[], object], rows: int) -> float:
     return rows / min(seconds)
 
 
+def command_rate(design: Design, rows: Dataset, scratch: Path) -> float:
+    """Rows for each second of `score`, from its start to the last line of scores.csv."""
+    many = rows.take(np.tile(np.arange(len(rows)), _COMMAND_REPEATS))
+    columns = dict(zip(many.feature_names, many.features.T, strict=True)) | many.conditions
+    if many.units is not None:
+        columns[str(design.roles.unit)] = many.units
+    with duckdb.connect() as connection:
+        connection.register("rows", columns).table("rows").write_parquet(
+            str(path := scratch / "rows.parquet")
+        )
+    cost = measured("score", design.folder, path, "--out", scratch / "scores.csv")
+    return len(many) / cost.seconds
+
+
 def speed(name: str, design: Design, scratch: Path) -> Line:
     """The reference starts from raw rows and ends in alarms. hls4ml has only the network to run."""
     fixed, rows, network = design.fixed, design.rows(), design.fixed.network
@@ -171,7 +166,9 @@ def speed(name: str, design: Design, scratch: Path) -> Line:
         raise SystemExit(f"The C simulation of {name} differs from the integer reference.")
     theirs = rate(lambda: graph.predict(floats), len(few))
     ours = rate(lambda: fixed.read(rows), len(rows))
-    cells = name, round(theirs), round(ours), f"{ours / theirs:.0f}", LEAST_SPEED_UP
+    command = command_rate(design, rows, scratch)
+    found = (f"{round(rate):,} ({rate / theirs:.0f}×)" for rate in (ours, command))
+    cells = name, round(theirs), *found, f"{LEAST_SPEED_UP}×"
     return cells, ours >= LEAST_SPEED_UP * theirs
 
 
@@ -183,31 +180,19 @@ def speeds(scratch: Path) -> Iterator[Line]:
     yield speed("ad01", open_build(scratch / "ad01"), scratch)
 
 
-def table(heads: Sequence[str], lines: Iterator[Line]) -> bool:
-    print()
-    row(*heads, "Met")
-    print("|---" * (len(heads) + 1) + "|")
-    met = []
-    for cells, is_met in lines:
-        row(*cells, "yes" if is_met else "**no**")
-        met.append(is_met)
-    return all(met)
-
-
 def main() -> int:
     if VARIABLE not in os.environ:
         print(f"Skipped: {VARIABLE} does not name the folder of third-party data and models.")
         return 1
     models = Path(os.environ[VARIABLE], "models")
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
+    with scratch_folder() as scratch:
         heads = ["Model", "Seed", "Stored bits (width)", "Saved", "Saved, hindsight"]
         heads += ["p99: held out / faults", "Target"]
         met = [
             table(heads, savings(models, scratch)),
             table(("`build`", "CPU time", "Target"), build_times(models, scratch)),
             table(
-                ("Rows a second", "C simulation", "Reference", "Times", "Target"), speeds(scratch)
+                ("Rows a second", "C simulation", "Reference", "`score`", "Target"), speeds(scratch)
             ),
         ]
     return 0 if all(met) else 1

@@ -7,15 +7,15 @@ It needs 4 GB of temporary files, and exits 1 if a target is missed.
 
 import argparse
 import sys
-import tempfile
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 
 import duckdb
 import soundfile
 from hls4ml_flow.models import machine
 
-from benchmarks.measuring import Cost, measured, row
+from benchmarks.measuring import Cost, Line, measured, scratch_folder, table
 
 ROWS, SAMPLE_BYTES = 10_000_000, 10**9
 MOST_BYTES, MOST_FEATURE_SECONDS = 10**9, 60.0
@@ -76,20 +76,20 @@ def measurements(folder: Path, share: float) -> Iterator[tuple[str, Cost, float 
     yield f"`score`, {what}", written(windows, "score", build, folder / "long.wav"), None
 
 
+def line(title: str, cost: Cost, limit: float | None) -> Line:
+    target = "" if limit is None else f" (< {limit:.0f} s)"
+    memory = f"{cost.peak_bytes / 1e9:.2f} GB (< {MOST_BYTES / 1e9:g} GB)"
+    cells = title, f"{cost.seconds:.0f} s{target}", f"{cost.cpu_seconds:.0f} s", memory
+    return cells, cost.peak_bytes < MOST_BYTES and (limit is None or cost.seconds < limit)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description="Measure the commands on large inputs.")
     parser.add_argument("--share", type=float, default=1.0, help="of the full sizes")
-    options, met = parser.parse_args(), True
-    row("Command", "Time (target)", "Processor time", "Peak memory (target)")
-    row(*["---"] * 4)
-    with tempfile.TemporaryDirectory() as folder:
-        for title, cost, limit in measurements(Path(folder), options.share):
-            met &= cost.peak_bytes < MOST_BYTES and (limit is None or cost.seconds < limit)
-            target = "" if limit is None else f" (< {limit:.0f} s)"
-            memory = f"{cost.peak_bytes / 1e9:.2f} GB (< {MOST_BYTES / 1e9:g} GB)"
-            row(title, f"{cost.seconds:.0f} s{target}", f"{cost.cpu_seconds:.0f} s", memory)
-    print("\nEvery target is met." if met else "\nA target is missed.")
-    return 0 if met else 1
+    titles = "Command", "Time (target)", "Processor time", "Peak memory (target)"
+    with scratch_folder() as folder:
+        lines = starmap(line, measurements(folder, parser.parse_args().share))
+        return int(not table(titles, lines))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ Name cases to run only those. The exit status is 1 if a target is missed.
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,17 +15,17 @@ from hls4ml_flow.models import machine
 
 from benchmarks import alkaid_baseline
 from benchmarks.datasets import VARIABLE, fd002
-from benchmarks.measuring import row
+from benchmarks.measuring import heading, row, scratch_folder
 from benchmarks.published import build_options
 from hls4ml_flow import build, train, verify
 from hls4ml_flow.boards.unrolled import stage_adders
-from hls4ml_flow.network.graph import INPUT
 from hls4ml_flow.network.rewrite import needed
-from hls4ml_flow.quantize.arithmetic import rails, to_saturated
+from hls4ml_flow.quantize.arithmetic import rails
 from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.quantize.network import FixedNetwork
 from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS
 from hls4ml_flow.quantize.trials import Trials
+from hls4ml_flow.records import Ints
 from hls4ml_flow.training.folder import load_model_folder, save_model_folder
 from hls4ml_flow.training.options import PLAIN
 from hls4ml_flow.training.thresholds import calibrate
@@ -81,7 +80,7 @@ def turbofans(scratch: Path) -> Design:
     return build(scratch / "model", scratch / "build", unrolled=True)
 
 
-def narrowest_uniform(design: Design) -> tuple[Precision, FixedNetwork, Any]:
+def narrowest_uniform(design: Design) -> tuple[Precision, FixedNetwork, Ints]:
     """The widths that just pass on `verify`'s own rows, with none of our search's margin."""
     record, rows = design.record, design.rows()
     trials = Trials(design.monitor, rows, record.tolerance, record.seed)
@@ -104,11 +103,7 @@ def narrowest_uniform(design: Design) -> tuple[Precision, FixedNetwork, Any]:
     precision = min(options, key=lambda option: option.value_bits * option.weight_bits)
     network = trials.network(precision)
     examples = np.vstack([sample.inputs for sample in trials.judged])
-    return (
-        precision,
-        network,
-        to_saturated(examples, network.fractions[INPUT], *rails(network.bits)),
-    )
+    return precision, network, network.input_words(examples)
 
 
 def write_ours(design: Design, folder: Path) -> int:
@@ -151,9 +146,8 @@ def compare(name: str, design: Design, scratch: Path) -> bool:
 def encoder(scratch: Path) -> bool:
     """A VAE trained on simulated rows, without its decoder. The KL term is the whole score."""
     rng = np.random.default_rng(0)
-    rows = np.tanh(rng.normal(size=(4000, 3)) @ rng.normal(size=(3, 24))) @ rng.normal(
-        size=(24, 57)
-    )
+    hidden = np.tanh(rng.normal(size=(4000, 3)) @ rng.normal(size=(3, 24)))
+    rows = hidden @ rng.normal(size=(24, 57))
     options = {"model": "vae", "hidden": (32, 16), "latent": 3, "score": "latent"}
     train(rows + rng.normal(size=rows.shape), scratch / "model", **{**PLAIN, **options})
     trained, dataset = load_model_folder(scratch / "model")
@@ -168,7 +162,7 @@ def encoder(scratch: Path) -> bool:
     )
     report, core = verify(design.folder), write_ours(design, scratch / "ours")
     hardware = report.hardware
-    print("\n| 57-32-16-3 VAE encoder, KL score, for UltraScale+ | |\n|---|---|")
+    heading("57-32-16-3 VAE encoder, KL score, for UltraScale+", "")
     row("Gate", "passed" if report.passed else "FAILED")
     row("Input beat to result, simulated", f"{hardware.latency_cycles} cycles")
     row("Of those, in the network", f"{core} cycles")
@@ -193,12 +187,10 @@ def main(names: list[str]) -> int:
     if not names and VARIABLE not in os.environ:
         print(f"Third-party inputs are skipped, as {VARIABLE} is not set.\n")
         names = ["fans", "encoder"]
-    row("Model", "Design", "LUTs", "CARRY4", "Flip-flops", "Stages", "Depth", "Fewer LUTs")
-    print("|---" * 8 + "|")
+    heading("Model", "Design", "LUTs", "CARRY4", "Flip-flops", "Stages", "Depth", "Fewer LUTs")
     met = []
     for name in names or [*CASES, "encoder"]:
-        with tempfile.TemporaryDirectory() as folder:
-            scratch = Path(folder)
+        with scratch_folder() as scratch:
             is_encoder = name == "encoder"
             met.append(
                 encoder(scratch) if is_encoder else compare(name, CASES[name](scratch), scratch)

@@ -7,7 +7,7 @@ It exits 1 if a target is missed.
 
 import argparse
 import sys
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import numpy as np
 from hls4ml_flow.models import machine
 
 from benchmarks.datasets import CALIBRATION, TEST, TRAINING
+from benchmarks.measuring import Line, scratch_folder, table
 from benchmarks.raw import LOADERS, Raw
 from hls4ml_flow import bitstream, build, score, train, verify
 from hls4ml_flow.data.table import read_dataset
@@ -46,10 +47,7 @@ def worst_error(report: Report, *groups: str) -> str:
     return f"{max(accuracy.error_p99 for accuracy in found if accuracy):.2%}"
 
 
-def recordings(scratch: Path) -> bool:
-    print("| Recordings | Test windows | Gate | Worst p99 error | With faults added ", end="")
-    print("| Detection, float | Detection, RTL |\n" + "|---" * 7 + "|")
-    met = True
+def recordings(scratch: Path) -> Iterator[Line]:
     for name, load in LOADERS.items():
         folder, test = built(raw := load(), scratch), raw.part(TEST, healthy_only=False)
         report = verify(folder, test)
@@ -58,54 +56,50 @@ def recordings(scratch: Path) -> bool:
             detection(score(folder, test, using=using)["score"], faulty)
             for using in ("float", "rtl")
         )
-        met &= report.passed and abs(exact - rtl) <= MOST_DETECTION_GAP
-        print(
-            f"| {name} | {len(faulty):,} | {'pass' if report.passed else 'FAIL'} "
-            f"| {worst_error(report, 'held_out')} "
-            f"| {worst_error(report, 'faults', 'sample_faults')} "
-            f"| {exact:.1%} | {rtl:.1%} |",
-            flush=True,
-        )
-    return met
+        errors = worst_error(report, "held_out"), worst_error(report, "faults", "sample_faults")
+        gate = "pass" if report.passed else "FAIL"
+        cells = name, len(faulty), gate, *errors, f"{exact:.1%}", f"{rtl:.1%}"
+        yield cells, report.passed and abs(exact - rtl) <= MOST_DETECTION_GAP
 
 
-def boards(scratch: Path, names: list[str]) -> bool:
+def boards(scratch: Path, names: list[str]) -> Iterator[Line]:
     """The demo's simulated machines, their samples relabelled with each board's rate."""
     facts, waveforms = machine.record()
-    table = {name: np.repeat(values, waveforms.shape[1]) for name, values in facts.items()}
-    table["x"] = waveforms.ravel()
-    print("\n| Board | Clock, and the most (routed) | Units | Sustains (simulated) ", end="")
-    print("| Last sample to result (simulated) | Cells (routed) |\n" + "|---" * 6 + "|")
-    met = True
+    columns = {name: np.repeat(values, waveforms.shape[1]) for name, values in facts.items()}
+    columns["x"] = waveforms.ravel()
+    roles: dict[str, Any] = {"features": "x", "condition": "rpm", "unit": "machine"}
     for board in names:
         rate, options = BOARDS[board]
-        roles = {"features": "x", "condition": "rpm", "unit": "machine", "label": "label"}
-        train(table, scratch / "model", sample_rate=rate, hidden=[16], **roles)  # type: ignore
+        train(columns, scratch / "model", label="label", sample_rate=rate, hidden=[16], **roles)
         folder = build(scratch / "model", scratch / board, board=board, **options).folder
         report, routed = verify(folder), bitstream(folder)
         samples = report.hardware.samples
         assert routed and samples and samples.latency_cycles
         clock = routed.clock_mhz
-        met &= report.passed and routed.met_timing and samples.rate_at(clock) >= rate
-        cells = ", ".join(f"{used:,} {cell}" for cell, (used, _) in routed.utilisation.items())
-        print(
-            f"| `{board}` | {clock:g} MHz, {routed.fmax_mhz:.1f} MHz | {samples.units} "
-            f"| {samples.rate_at(clock):,.0f} S/s | {samples.latency_cycles / clock:,.0f} µs "
-            f"| {cells} |",
-            flush=True,
+        cells = (
+            f"`{board}`",
+            f"{clock:g} MHz, {routed.fmax_mhz:.1f} MHz",
+            samples.units,
+            f"{samples.rate_at(clock):,.0f} S/s",
+            f"{samples.latency_cycles / clock:,.0f} µs",
+            ", ".join(f"{used:,} {cell}" for cell, (used, _) in routed.utilisation.items()),
         )
-    return met
+        yield cells, report.passed and routed.met_timing and samples.rate_at(clock) >= rate
 
 
 def main() -> int:
     parser, parts = argparse.ArgumentParser(), ["recordings", *BOARDS]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     only = parser.parse_args().only
-    with tempfile.TemporaryDirectory() as scratch:
-        met = "recordings" not in only or recordings(Path(scratch))
+    with scratch_folder() as scratch:
+        titles = ["Recordings", "Test windows", "Gate", "Worst p99 error", "With faults added"]
+        titles += ["Detection, float", "Detection, RTL"]
+        is_met = "recordings" not in only or table(titles, recordings(scratch))
         if names := [name for name in BOARDS if name in only]:
-            met &= boards(Path(scratch), names)
-    return 0 if met else 1
+            titles = ["Board", "Clock, and the most (routed)", "Units", "Sustains (simulated)"]
+            titles += ["Last sample to result (simulated)", "Cells (routed)"]
+            is_met &= table(titles, boards(scratch, names))
+    return int(not is_met)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Fitted weights: each step against a slow or independent form of itself, then the whole."""
 
 import sys
+from copy import copy
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,7 @@ from hls4ml_flow.models.dense import random_layers, save_onnx
 from simulated import Buffer, Ip, assert_reference, score_all
 
 from hls4ml_flow import FlowError, build
-from hls4ml_flow.monitor.readings import top_features
+from hls4ml_flow.monitor.readings import Debounce, top_features
 from hls4ml_flow.network.gradients import backward
 from hls4ml_flow.network.graph import (
     INPUT,
@@ -33,12 +34,14 @@ from hls4ml_flow.quantize.feedback import Feedback, round_with_feedback
 from hls4ml_flow.quantize.fitting import fittable_layers
 from hls4ml_flow.quantize.formats import Precision, quantize_network
 from hls4ml_flow.quantize.narrowing import fitter_for
-from hls4ml_flow.quantize.network import FULL_SCALE
+from hls4ml_flow.quantize.network import FULL_SCALE, _top_features
 from hls4ml_flow.quantize.points import BinaryPoints
 from hls4ml_flow.quantize.search import MAX_BITS, cheapest_nearest
 from hls4ml_flow.quantize.trials import Trials
+from hls4ml_flow.quantize.widths import MOST_WIDTHS, shared_out
 from hls4ml_flow.verification.design import open_build
-from hls4ml_flow.verilog.weights import finest_first
+from hls4ml_flow.verilog.images import Image
+from hls4ml_flow.verilog.weights import best_low_bits, finest_first, low_memories
 
 
 def dense(rng, name, source, shape, **fields):
@@ -171,6 +174,44 @@ def test_scoring_in_doubles_equals_the_integer_run(values, weights, grid):
     np.testing.assert_array_equal(top, top_features(tensors["residual"]))
 
 
+@pytest.mark.parametrize("count", [1, 2, 3, 63, 64, 640])
+def test_top_features_hold_at_the_rails_and_in_ties(count):
+    choices = [*rails(25), -1, 0, 1]
+    values = np.random.default_rng(count).choice(choices, (200, count))
+    np.testing.assert_array_equal(_top_features(values.astype(float), 25), top_features(values))
+
+
+def test_a_changed_layer_forgets_its_bound(small_original):
+    layer = open_build(small_original).fixed.network.nodes[0]
+    bound = layer.bound(16)
+    assert layer.replace(weights=2 * layer.weights, bias=2 * layer.bias).bound(16) == 2 * bound
+
+
+def test_rows_read_in_parts_as_they_do_whole(small_original):
+    design = open_build(small_original)
+    rows = design.rows().take(np.arange(50_000) % len(design.rows()))
+    fixed = design.fixed.replace(debounce=Debounce(needed=12, window=30))
+    fixed = fixed.replace(threshold=design.monitor.typical_score // fixed.network.score_lsb)
+    whole = fixed.read_words(fixed.front.encode(rows))
+    assert (whole.alarm != whole.over).any() and not fixed.read(rows).differs_from(whole).any()
+
+
+def test_bits_go_to_the_dearest_channels_within_the_budget():
+    sizes = np.full(12, 2**14)
+    widths = shared_out(4.0 ** np.repeat([3, 0, -3], 4), sizes, 8, 14)
+    assert widths.tolist() == [11] * 4 + [8] * 4 + [5] * 4
+    widths = shared_out(4.0 ** -np.arange(12), sizes, 8.5, 12)
+    assert (np.diff(widths) <= 0).all() and len(set(widths)) == MOST_WIDTHS
+    assert 8.25 <= widths.mean() <= 8.5 and widths.max() <= 12
+
+
+def test_low_memories_end_where_the_weights_get_coarser():
+    dropped = np.repeat([0, 2, 5, 6], [100, 1000, 3000, 10])
+    weights = np.ones((len(dropped), 16), np.int64) << dropped[:, None]
+    assert best_low_bits(Image.pack([(weights, 10)], 16), 10) == [2, 3]
+    assert best_low_bits(Image.pack([(weights[:200], 10)], 16), 10) == []
+
+
 def test_runs_follow_their_tiles_to_the_front():
     tiles = np.array([8, 0, 4, 1, 16, 2, 0]).reshape(-1, 1, 1)
     spans = [(0, 2), (2, 2), (3, 2), (5, 1), (6, 1)]
@@ -198,6 +239,16 @@ def test_few_rows_are_fitted_only_on_request(small, tmp_path):
     for asked in (False, True):
         design = build(small / "model.onnx", tmp_path, data=rows, fit_weights=asked)
         assert design.record.precision.fitted == asked
+
+
+def test_a_large_network_is_fitted_to_fewer_rows(trials):
+    few = trials.samples.rows[0]._replace(inputs=np.zeros((100, 6)))
+    rng, own = np.random.default_rng(0), copy(trials)
+    own.samples = trials.samples._replace(rows=[few])
+    assert not own.fitting_is_safe()
+    nodes = dense(rng, "wide", INPUT, (6, 6000)), dense(rng, "residual", "wide", (6000, 6))
+    own.monitor = trials.monitor.replace(network=every_kind().replace(nodes=nodes))
+    assert own.fitting_is_safe()
 
 
 def test_the_front_end_applies_the_gain_that_fills_the_input(small_original, trials):
@@ -232,20 +283,28 @@ def test_each_step_lowers_the_error_of_every_kind_of_layer(small_original, monke
         0,
     )
     precision, fitter = Precision(value_bits=20, weight_bits=6, table_bits=14), fitter_for(own, 0)
-    plans = None, fitter.plan(precision), fitter.plan(precision, fine_tune=True)
-    networks = [own.network(precision, plan) for plan in plans]
-    nearest, fitted, tuned = (np.mean([own.load(n, s) for s in own.judged]) for n in networks)
+    # One rounding differs from the next by a tenth, so each figure is a mean of several.
+    plans = [
+        [None],
+        *([fitter.plan(precision, fine_tune=tune) for _ in range(4)] for tune in (0, 1)),
+    ]
+    networks = [[own.network(precision, plan) for plan in group] for group in plans]
+    nearest, fitted, tuned = (
+        np.mean([own.load(n, s) for n in group for s in own.judged]) for group in networks
+    )
     assert max(fitted, tuned) < 0.7 * nearest
     assert tuned < fitted or block == 5, "small blocks need more than these few steps"
-    layers = [node for node, _ in every_node(networks[2].nodes) if hasattr(node, "weights")]
+    layers = [node for node, _ in every_node(networks[2][0].nodes) if hasattr(node, "weights")]
     assert all(layer.weights.min() >= -32 and layer.weights.max() < 32 for layer in layers)
 
 
 def uneven(folder, seed):
     """A model in which a few hidden channels matter far more than the rest."""
-    layers = random_layers([96, 128, 8, 128, 96], seed=seed)
+    layers = random_layers([96, 192, 8, 192, 96], seed=seed)
     for weights, *_ in layers[1::2]:
-        weights[np.random.default_rng(seed).permutation(128)[12:]] *= 0.01
+        ranked = np.random.default_rng(seed).permutation(192)
+        weights[ranked[12:]] *= 0.1
+        weights[ranked[96:]] *= 0.01
     return save_onnx(layers, folder / f"model{seed}.onnx")
 
 
@@ -254,15 +313,17 @@ def test_low_bits_are_stored_for_few_channels_and_take_an_update(tmp_path, monke
     rows = np.random.default_rng(0).normal(size=(400, 96))
     deployed = build(uneven(tmp_path, 0), tmp_path / "deployed", data=rows, spare_bits=1)
     engine, hardware = deployed.record.layout.engine, deployed.record.hardware
-    assert engine["LOW_BITS"] >= 2 and engine["FINE_TILES"] < engine["TILES"] / 2
-    files = ["tile", "low", "run", "pass", "bias"]
+    lows = low_memories(engine)
+    assert len(lows) >= 2 and engine["LOW0_TILES"] < engine["LOW1_TILES"] < engine["TILES"]
+    files = ["tile", *map(str.lower, lows), "run", "pass", "bias"]
     texts = [
         (deployed.folder / "rtl" / f"health_monitor_{name}.mem").read_text().split()
         for name in files
     ]
     in_files = sum(4 * len(word) for words in texts for word in words)
     assert 0.99 * in_files < hardware.weight_bits <= in_files
-    assert hardware.weight_bits < hardware.macs * engine["WEIGHT_BITS"]
+    of_weights = sum(4 * len(word) for words in texts[:-3] for word in words)
+    assert of_weights < hardware.macs * (engine["WEIGHT_BITS"] - 0.5)
 
     update = build(uneven(tmp_path, 1), tmp_path / "update", data=rows, like=deployed.folder)
     assert update.fixed.network.orders

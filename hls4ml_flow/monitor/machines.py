@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import lfilter
 
 from hls4ml_flow.records import Bools, Floats, Ints, Record
 
@@ -71,6 +70,8 @@ class Machines(Record):
 
     def track(self, conditioned: Floats, machine: Ints, carried: Carried = None) -> Tracked:
         """Follow each machine through its rows. Context inputs pass through."""
+        from scipy.signal import lfilter  # Half a second, which the integer reference can spare.
+
         features = len(self.baseline_limit)
         alpha = 2.0**-self.smoothing_shift
         values = conditioned.copy()

@@ -13,10 +13,11 @@ from scipy.optimize import minimize
 from hls4ml_flow.quantize.channels import PINNED
 from hls4ml_flow.records import Floats, Ints
 
-_NORM = 64
-"""The norm that stands in for the largest magnitude, which has no gradient."""
+_ENTRIES, _ORDERS = (2**12, 2**16), (16, 64)
+"""A norm stands in for the largest magnitude, which has no gradient. The more entries there are,
+the higher its order must be to stay near."""
 _LARGEST_LOG_GAIN = 5.0
-"""The ratio of two gains, raised to the norm, must fit a double."""
+"""The ratio of two gains, raised to that order, must fit a double."""
 _ITERATIONS = 100
 _ALIGNMENTS = 2048
 _FILL = 0.97
@@ -52,19 +53,20 @@ def equalised(tables: Sequence[Table], gains: Floats) -> Floats:
     tables = [table for table in tables if table.cost()]
     if len(gains) == 1 or not tables:
         return gains
+    order = np.interp(sum(table.magnitudes.size for table in tables), _ENTRIES, _ORDERS)
     peaks = [table.magnitudes.max() for table in tables]
-    powers = [(t.magnitudes / peak) ** _NORM for t, peak in zip(tables, peaks, strict=True)]
+    powers = [(t.magnitudes / peak) ** order for t, peak in zip(tables, peaks, strict=True)]
 
     def log_cost(logs: Floats) -> tuple[float, Floats]:
         total, slope = 0.0, np.zeros_like(logs)
         for table, peak, power in zip(tables, peaks, powers, strict=True):
             rows, columns = logs[table.rows], logs[table.columns]
-            down, up = np.exp(-_NORM * rows), np.exp(_NORM * columns)
+            down, up = np.exp(-order * rows), np.exp(order * columns)
             by_row, by_column = down * (power @ up), up * (down @ power)
             row_costs = table.row_prices * np.exp(2 * rows)
             column_costs = table.column_prices * np.exp(-2 * columns)
             norm, row_sum, column_sum = by_row.sum(), row_costs.sum(), column_costs.sum()
-            cost = peak**2 * norm ** (2 / _NORM) * row_sum * column_sum
+            cost = peak**2 * norm ** (2 / order) * row_sum * column_sum
             total += cost
             np.add.at(slope, table.rows, cost * (row_costs / row_sum - by_row / norm))
             np.add.at(slope, table.columns, cost * (by_column / norm - column_costs / column_sum))

@@ -68,7 +68,9 @@ class Narrowing:
         # A steep row can spend the tolerance on input rounding alone, and few rows may show none.
         for _ in range(min(_MOST_ADDED_BITS, max_bits - nearest.value_bits)):
             network = trials.network(nearest, finest)
-            if all(trials.load(network, s) <= _LEFT_TO_VALUES * blend_margin for s in samples.blends):
+            if all(
+                trials.load(network, s) <= _LEFT_TO_VALUES * blend_margin for s in samples.blends
+            ):
                 break
             nearest = nearest.replace(value_bits=nearest.value_bits + 1)
         self._trials, self._fitter, self._nearest = trials, fitter, nearest

@@ -5,9 +5,10 @@ Every tensor is `bits` wide. Each node computes exactly, rounds once, and satura
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from hls4ml_flow.monitor.monitor import Inputs
@@ -195,9 +196,9 @@ def _top_features(contributions: Floats, bits: int) -> Ints:
     """As `top_features`. With its position in its low bits, a magnitude needs no slow `argmax`."""
     count = contributions.shape[1]
     span = 1 << count.bit_length()
-    keys = np.abs(contributions).astype(np.int32 if span << bits <= 2**31 else np.int64)
+    keys: NDArray[Any] = np.abs(contributions).astype("i4" if span << bits <= 2**31 else "i8")
     keys *= span
-    keys += np.arange(span - 1, span - 1 - count, -1, keys.dtype)
+    keys += np.arange(span - 1, span - 1 - count, -1, dtype=keys.dtype)
     # Subtracting the largest wraps the others round, so the next largest then comes out on top.
     keys, taken = keys.view(f"u{keys.itemsize}"), np.zeros(len(keys), np.int64)
     top = np.full((TOP_FEATURES, len(keys)), -1)

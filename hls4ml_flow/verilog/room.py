@@ -11,7 +11,13 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.verilog.images import Image, Parameters
 from hls4ml_flow.verilog.instructions import layout
 from hls4ml_flow.verilog.program import Program
-from hls4ml_flow.verilog.weights import BLOCK_WORDS, LOW_MEMORIES, best_low_bits, fine_tiles, low_memories
+from hls4ml_flow.verilog.weights import (
+    BLOCK_WORDS,
+    LOW_MEMORIES,
+    best_low_bits,
+    fine_tiles,
+    low_memories,
+)
 
 _DSP_BITS = 18
 _SAME_SHAPE = "Train it with the same layers and options"
@@ -123,7 +129,7 @@ def _low_memories(tiles: Image, weight_bits: int, room: Room) -> dict[str, int]:
         widths = best_low_bits(tiles, weight_bits)
     else:
         widths = [bits for bits, _ in low_memories(room.deployed).values()]
-    counts, sizes = fine_tiles(tiles, weight_bits), {}
+    counts, sizes = fine_tiles(tiles, weight_bits), dict[str, int]()
     for name, bits, end in zip(LOW_MEMORIES, widths, accumulate(widths), strict=False):
         needed = counts[end]
         spare = min(needed // 64 + 4, tiles.depth - needed - 1)
