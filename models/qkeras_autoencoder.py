@@ -8,7 +8,7 @@ import numpy as np
 from hls4ml_flow.models import machine
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.keras_runtime import need
+from hls4ml_flow.importers.keras.runtime import need
 
 _BATCH = 64
 _CONFIG = """\

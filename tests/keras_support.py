@@ -4,8 +4,8 @@ import numpy as np
 
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.table import read_dataset
-from hls4ml_flow.importers.keras_model import read_keras
-from hls4ml_flow.importers.keras_runtime import floats, need
+from hls4ml_flow.importers.keras.reader import read_keras
+from hls4ml_flow.importers.keras.runtime import floats, need
 from hls4ml_flow.importers.source import Blocked, Options, refusal
 from hls4ml_flow.network.builder import GraphBuilder
 

@@ -17,7 +17,7 @@ from hls4ml_flow.boards import floorplan, nextpnr
 from hls4ml_flow.boards.floorplan import block_sites
 from hls4ml_flow.boards.needs import needs_of
 from hls4ml_flow.boards.project import Project
-from hls4ml_flow.importers.keras_runtime import need
+from hls4ml_flow.importers.keras.runtime import need
 from hls4ml_flow.sources import FIRMWARE
 from hls4ml_flow.tools import run
 from hls4ml_flow.verification.simulate import run_rtl

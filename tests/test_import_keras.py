@@ -12,8 +12,7 @@ import pytest
 from keras_support import chain, functional, keras, rows_as_dataset, scores, trained
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers import keras_file
-from hls4ml_flow.importers.keras_runtime import need
+from hls4ml_flow.importers.keras.runtime import need
 from hls4ml_flow.importers.model import import_model, read_structure
 
 L = keras.layers
@@ -258,7 +257,7 @@ def test_hdf5_that_reads_other_files_is_refused(kind, tmp_path):
 
 
 def test_files_that_unpack_past_the_limit_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(keras_file, "MAX_BYTES", 2**20)
+    monkeypatch.setattr("hls4ml_flow.importers.keras.file._MAX_BYTES", 2**20)
     dense().save(path := tmp_path / "model.h5")
     with h5py.File(path, "r+") as file:
         file.create_dataset("sparse", (2**40,), "f4", chunks=(1,))

@@ -13,7 +13,9 @@ from keras_support import (
     trained,
 )
 
-from hls4ml_flow.importers.keras_layers import SUPPORTED
+from hls4ml_flow.importers.keras.call import ACTIVATIONS, OLD_HARD_SIGMOID
+from hls4ml_flow.importers.keras.layers import LAYERS
+from hls4ml_flow.importers.keras.operations import OPERATIONS
 
 L, ops = keras.layers, keras.ops
 ROW, SEQUENCE, IMAGE = (6,), (9, 4), (5, 6, 2)
@@ -150,7 +152,7 @@ GRAPHS = {
     "initial state": (SEQUENCE, _sequence_to_sequence),
     "activations": (
         ROW,
-        lambda x: [L.Activation(a)(x * 4) for a in SUPPORTED["Keras activations"]],
+        lambda x: [L.Activation(a)(x * 4) for a in ACTIVATIONS if a != OLD_HARD_SIGMOID],
     ),
     "global pooling": (
         SEQUENCE,
@@ -182,7 +184,7 @@ def test_the_cases_cover_all_that_is_supported():
     models = map(_model, [*CHAINS, *GRAPHS])
     used = {type(part).__name__ for m in models for part in getattr(m, "operations", m.layers)}
     tested_below = {"Normalization", "SimpleRNN", "Conv1DTranspose"}
-    assert {*SUPPORTED["Keras layers"], *SUPPORTED["Keras operations"]} - used <= tested_below
+    assert set(LAYERS).union(*OPERATIONS.values()) - used <= tested_below
 
 
 @pytest.mark.parametrize("padding", ["same", "valid"])

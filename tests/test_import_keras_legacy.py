@@ -18,9 +18,9 @@ from keras_support import (
 )
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.keras_model import read_keras, read_keras_model
-from hls4ml_flow.importers.keras_runtime import need
-from hls4ml_flow.importers.keras_saved_model import read_saved_model
+from hls4ml_flow.importers.keras.reader import read_keras, read_keras_model
+from hls4ml_flow.importers.keras.runtime import need
+from hls4ml_flow.importers.keras.saved_model import read_saved_model
 from hls4ml_flow.importers.source import Options
 
 tf, old = need("tensorflow"), need("tf_keras")

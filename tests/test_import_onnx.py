@@ -13,9 +13,13 @@ from onnx import helper, numpy_helper
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers import keras_layers, onnx_operators
+from hls4ml_flow.importers.keras.call import ACTIVATIONS, OLD_HARD_SIGMOID
+from hls4ml_flow.importers.keras.layers import LAYERS, QKERAS_LAYERS
+from hls4ml_flow.importers.keras.operations import OPERATIONS
+from hls4ml_flow.importers.keras.quantizers import ACTIVATION_QUANTIZERS, WEIGHT_QUANTIZERS
 from hls4ml_flow.importers.model import import_model
-from hls4ml_flow.importers.onnx_graph import SUPPORTED
+from hls4ml_flow.importers.onnx.operators import OPERATORS
+from hls4ml_flow.importers.onnx.reader import SUPPORTED
 from hls4ml_flow.network.graph import Combine, Dense
 from hls4ml_flow.network.rewrite import identifiers
 
@@ -269,7 +273,7 @@ def test_data_without_a_complete_row_is_refused(sketch):
 def test_a_misread_model_is_stopped(sketch, monkeypatch, bias, kind):
     hidden = sketch("Relu", sketch("Add", sketch.dense("x", 6, 3), bias))
     path = sketch.save(sketch.dense(hidden, 3, 6))
-    monkeypatch.setitem(onnx_operators.OPERATORS, "Relu", onnx_operators.OPERATORS["LeakyRelu"])
+    monkeypatch.setitem(OPERATORS, "Relu", OPERATORS["LeakyRelu"])
     with pytest.raises(FlowError, match=f"{kind}, the imported model differs from ONNX Runtime"):
         load(path)
 
@@ -304,4 +308,5 @@ def test_the_manual_lists_exactly_what_is_supported():
         *(r.split("|") for r in table.splitlines()), strict=True
     )
     listed = [set(re.findall(r"`(\w+)`", "".join(cells))) for cells in (onnx_column, keras_column)]
-    assert listed == [SUPPORTED, set().union(*keras_layers.SUPPORTED.values())]
+    keras = {*LAYERS, *QKERAS_LAYERS, *ACTIVATIONS, *WEIGHT_QUANTIZERS, *ACTIVATION_QUANTIZERS}
+    assert listed == [SUPPORTED, keras.union(*OPERATIONS.values()) - {OLD_HARD_SIGMOID}]

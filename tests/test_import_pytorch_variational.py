@@ -1,6 +1,5 @@
 """Variational models, models in two files, and state dicts."""
 
-import json
 import runpy
 
 import numpy as np
@@ -13,6 +12,7 @@ torch = pytest.importorskip("torch")
 nn = torch.nn
 
 from random_networks import Apply, export  # noqa: E402
+from safetensors.torch import save_file  # noqa: E402
 
 X = torch.tensor(ROWS, dtype=torch.float32)
 SAMPLERS = {
@@ -148,12 +148,7 @@ def test_a_checkpoint_with_its_class(tmp_path, saved):
 def test_two_state_dicts_one_of_them_safetensors(tmp_path, saved):
     module, expected, file = saved
     torch.save(module.encoder.state_dict(), tmp_path / "encoder.pth")
-    index, content = {}, b""
-    for name, value in module.decoder.state_dict().items():
-        span = [len(content), len(content := content + value.numpy().tobytes())]
-        index[name] = {"dtype": "F32", "shape": value.shape, "data_offsets": span}
-    header, decoder = json.dumps(index).encode(), tmp_path / "decoder.safetensors"
-    decoder.write_bytes(len(header).to_bytes(8, "little") + header + content)
+    save_file(module.decoder.state_dict(), decoder := tmp_path / "decoder.safetensors")
     imported = load(tmp_path / "encoder.pth", decoder=decoder, arch=f"{file}:Encoder,Decoder")
     assert_scores(imported, expected)
 

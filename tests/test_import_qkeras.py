@@ -17,9 +17,9 @@ from keras_support import (
 )
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.keras_layers import SUPPORTED
-from hls4ml_flow.importers.keras_model import read_keras
-from hls4ml_flow.importers.keras_runtime import need
+from hls4ml_flow.importers.keras.layers import QKERAS_LAYERS
+from hls4ml_flow.importers.keras.reader import read_keras
+from hls4ml_flow.importers.keras.runtime import need
 from hls4ml_flow.importers.model import import_model
 from hls4ml_flow.importers.source import Options
 from hls4ml_flow.network.graph import Dense, Grid
@@ -54,7 +54,7 @@ def assert_exact(model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "kind", sorted(set(SUPPORTED["QKeras layers"]) - {"QActivation", "QBatchNormalization"})
+    "kind", sorted(QKERAS_LAYERS.keys() - {"QActivation", "QBatchNormalization"})
 )
 def test_layers(kind, tmp_path):
     shape, arguments, settings = LAYERS[kind]

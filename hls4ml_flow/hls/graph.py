@@ -119,7 +119,7 @@ class _Builder:
 
     def _add_loop(self, loop: FixedLoop) -> None:
         all_steps = dict(self._sizes)
-        for tensor in (loop.item, *(part.name for part in (*loop.states, *loop.cell))):
+        for tensor in loop.inner_names():
             self._sizes[tensor] //= len(loop.items)
         for state in loop.states:
             initial = [self._name(state.initial or loop.source)]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,15 @@ import numpy as np
 from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.layout import Layout
-from hls4ml_flow.importers.source import Blocked, Options, Outputs, Source, Unsupported, refusal
+from hls4ml_flow.importers.source import (
+    Blocked,
+    Options,
+    Outputs,
+    Source,
+    Unsupported,
+    blocked_by,
+    refusal,
+)
 from hls4ml_flow.network.builder import GraphBuilder
 from hls4ml_flow.network.graph import INPUT, Dense, Graph, apply_node, every_node, run_nodes
 from hls4ml_flow.network.tensor import Tensor
@@ -21,7 +29,7 @@ _RECONSTRUCTION = re.compile(r"recon|hat|decod", re.IGNORECASE)
 
 
 class UnsupportedModelError(FlowError):
-    def __init__(self, causes: set[Unsupported], what: str) -> None:
+    def __init__(self, causes: frozenset[Unsupported], what: str) -> None:
         super().__init__(*refusal(causes, what).args)
         self.causes = sorted(causes)
 
@@ -121,7 +129,8 @@ class Autoencoder:
                     f"{list_names(names)} of {what}. Give a name, or a position from 0."
                 )
         fitting = [at for at in fitting if _RECONSTRUCTION.search(names[at])] or fitting
-        refuse_blocked([outputs[at][1] for at in fitting or range(len(outputs))], what)
+        if blocked := blocked_by(outputs[at][1] for at in fitting or range(len(outputs))):
+            raise UnsupportedModelError(blocked.causes, what)
         if not fitting:
             raise FlowError(
                 f"No output of {what} is a reconstruction of its {size} inputs. Export the "
@@ -133,8 +142,3 @@ class Autoencoder:
                 "be the reconstruction. Give its name, or its position from 0, with --output."
             )
         return fitting[0]
-
-
-def refuse_blocked(values: Sequence[Tensor | Blocked], what: str) -> None:
-    if causes := {cause for x in values if isinstance(x, Blocked) for cause in x.causes}:
-        raise UnsupportedModelError(causes, what)

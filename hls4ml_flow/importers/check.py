@@ -11,11 +11,13 @@ from hls4ml_flow.monitor.readings import blocks
 from hls4ml_flow.network.graph import Dense, Network, Tensors, apply_node, flatten, multiply
 from hls4ml_flow.records import Bools, Floats
 
-MAX_FLIPPED_SHARE = 0.2
+_MAX_FLIPPED_SHARE = 0.2
+"""Of the rows, those in which float32 may take a trained quantizer to its next step."""
 _SYNTHETIC_ROWS = 512
 _TOLERANCE = 1e-4
 _EPSILON = float(np.finfo(np.float32).eps)
 _ROUNDINGS = 16
+"""How many times the estimated rounding error is allowed."""
 
 
 def check_import(model: Autoencoder, scorer: Scorer, rows: Floats, healthy: Floats) -> None:
@@ -72,7 +74,7 @@ def _compare(
         comparable = np.isfinite(expected) | (size[:, None] < absurd)
         wrong = comparable & ~(difference <= allowed)
         failed = wrong.any(axis=1)
-        is_rare = failed.sum() <= max(1, MAX_FLIPPED_SHARE * len(rows))
+        is_rare = failed.sum() <= max(1, _MAX_FLIPPED_SHARE * len(rows))
         if failed.any() and not (is_rare and _is_near_a_step(network, inputs[failed]).all()):
             raise FlowError(
                 f"On {kind}, the imported model differs from {framework}'s own result by up to "

@@ -7,7 +7,7 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.windows import sliding
 from hls4ml_flow.records import Floats
 
-MAX_SAMPLED_ROWS = 2**16
+_MAX_SAMPLED_ROWS = 2**16
 _MAX_SAMPLED_VALUES = 2**22
 
 
@@ -23,7 +23,7 @@ def sample_windows(dataset: Dataset, window: int, widest: int) -> tuple[Floats, 
             f"No row of the data has a number for every feature; {dataset.feature_names[empty]!r} "
             "has the fewest. Give data with complete rows."
         )
-    most = min(MAX_SAMPLED_ROWS, max(256, _MAX_SAMPLED_VALUES // widest))
+    most = min(_MAX_SAMPLED_ROWS, max(256, _MAX_SAMPLED_VALUES // widest))
     random, machine = np.random.default_rng(0), dataset.machine_numbers()
     numbers, is_full = sliding(np.arange(len(dataset))[:, None], complete, machine, window)
     if not is_full.any():

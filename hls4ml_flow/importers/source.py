@@ -91,8 +91,12 @@ class Source:
     """Whether opening it with time last gives another shape of input, which it takes as well."""
 
 
-Reader = Callable[[Any, Options], Source]
-"""Takes a path."""
+def check_limits(what: str, *, parameters: int = 0, nodes: int = 0) -> None:
+    if parameters > MAX_PARAMETERS or nodes > MAX_NODES:
+        raise FlowError(
+            f"{what} is past the limits of {MAX_PARAMETERS:,} parameters and {MAX_NODES:,} nodes. "
+            "Use a smaller model."
+        )
 
 
 def choose_mean(

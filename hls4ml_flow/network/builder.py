@@ -18,7 +18,7 @@ from hls4ml_flow.network.graph import (
     Node,
 )
 from hls4ml_flow.network.rewrite import needed, tidy
-from hls4ml_flow.network.tensor import Tensor, check_size, distinct
+from hls4ml_flow.network.tensor import Tensor, check_size, distinct, in_stored_order
 from hls4ml_flow.records import Bools, Floats, Ints
 
 EXACT_WEIGHT_BITS = 16
@@ -140,11 +140,9 @@ class GraphBuilder:
         for _, chosen in self.parts(x):
             part = x[chosen]
             if grid or not part.is_plain():
-                first, inverse = distinct(*part.arrays)
-                order = np.argsort(part.addresses[first], kind="stable")
-                part = part[first[order]]
+                (part,), inverse = in_stored_order(part)
                 settled = self._refold(part, grid) or self._diagonal(part, grid)
-                addresses[chosen] = settled.addresses[np.argsort(order)[inverse]]
+                addresses[chosen] = settled.addresses[inverse]
         constants = grid.snap(x.offset) if grid else x.offset
         return Tensor(addresses, np.ones(x.shape), np.where(addresses == ZERO, constants, 0.0))
 

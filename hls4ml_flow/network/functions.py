@@ -18,6 +18,7 @@ class Function:
     """A power of two past which the function is constant, so that clipping there is harmless."""
 
 
+SELU_ALPHA, SELU_GAIN = 1.6732632423543772, 1.0507009873554805
 LATENT_LOG_VARIANCE = (-6.0, 6.0)
 DECODER_LOG_VARIANCE = (-5.5, 0.5)
 """Inputs have unit variance. A higher bound would let a decoder excuse a fault as noise."""
@@ -71,7 +72,7 @@ FUNCTIONS = {
     "sigmoid": Function(expit, flat_beyond=16),
     "tanh": Function(np.tanh, flat_beyond=8),
     "elu": Function(_elu),
-    "selu": Function(lambda x: 1.0507009873554805 * _elu(x, 1.6732632423543772)),
+    "selu": Function(lambda x: SELU_GAIN * _elu(x, SELU_ALPHA)),
     "gelu": Function(lambda x: x * ndtr(x)),
     "gelu_tanh": Function(_gelu_tanh),
     "silu": Function(lambda x: x * expit(x)),
@@ -81,9 +82,9 @@ FUNCTIONS = {
     "hard_sigmoid": Function(_hard_sigmoid),
     "hard_silu": Function(lambda x: x * _hard_sigmoid(x)),
     "clip": Function(lambda x, low, high: np.clip(x, low, high)),
-    "exp": Function(lambda x: np.exp(x)),
+    "exp": Function(np.exp),
     "sqrt": Function(lambda x: np.sqrt(np.maximum(x, 0.0))),
-    "erf": Function(lambda x: erf(x), flat_beyond=4),
+    "erf": Function(erf, flat_beyond=4),
     "deviation_root": Function(lambda x, gain: gain * _divergence_root(np.log(x * x + 1e-300))),
     "divergence_root": Function(lambda x, gain: gain * _divergence_root(x)),
     "kl_root": Function(_kl_root, flat_beyond=64),

@@ -77,7 +77,7 @@ def _through(
 
 
 def _through_loop(loop: Loop, tensors: Mapping[str, Floats], gradients: Tensors) -> None:
-    names, count = [loop.item, *(part.name for part in (*loop.states, *loop.cell))], len(loop.items)
+    names, count = loop.inner_names(), len(loop.items)
     if loop.name in gradients:
         _add(gradients, loop.output, gradients[loop.name])
     values = {name: np.split(tensors[name], count, axis=1) for name in names}

@@ -186,6 +186,10 @@ class Loop(Step):
     def reads(self) -> tuple[str, ...]:
         return (self.source, *(state.initial for state in self.states if state.initial))
 
+    def inner_names(self) -> list[str]:
+        """The tensors that exist once in each step."""
+        return [self.item, *(part.name for part in (*self.states, *self.cell))]
+
 
 Node = Annotated[Dense | Activation | Combine | Gather | Loop, Field(discriminator="kind")]
 Loop.model_rebuild()

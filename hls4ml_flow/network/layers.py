@@ -1,7 +1,8 @@
 """Dense and element-wise layers. Here and in the other layer modules, channels come last."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import reduce
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,8 +16,17 @@ from hls4ml_flow.network.builder import (
 )
 from hls4ml_flow.network.functions import FUNCTIONS
 from hls4ml_flow.network.graph import OPERATORS, ZERO, Activation, Combine, Dense, Gather, Operator
-from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError, broadcast, concatenate, distinct
+from hls4ml_flow.network.tensor import (
+    Tensor,
+    UnsupportedUseError,
+    broadcast,
+    concatenate,
+    distinct,
+    in_stored_order,
+)
 from hls4ml_flow.records import Floats
+
+Merge = Operator | Literal["minimum"]
 
 
 def dense(
@@ -115,7 +125,7 @@ def activation(
     values = tuple(map(float, parameters))
     addresses = x.addresses.copy()
     for key, chosen in builder.parts(x):
-        (part,), inverse = _in_stored_order(x[chosen])
+        (part,), inverse = in_stored_order(x[chosen])
         label, source = f"{builder.labels[key]}_{function}", builder.store(part)
         node = Activation(name=label, source=source, function=function, parameters=values)
         addresses[chosen] = builder.add(node, part.size).addresses[inverse]
@@ -168,6 +178,13 @@ def batch_norm(
     return x.then(gain, np.asarray(beta, np.float64) - np.asarray(mean, np.float64) * gain)
 
 
+def merge(builder: GraphBuilder, label: str, operator: Merge, tensors: Sequence[Tensor]) -> Tensor:
+    """Any number of tensors, combined from the left."""
+    if operator == "minimum":
+        return merge(builder, label, "maximum", [x.then(-1.0) for x in tensors]).then(-1.0)
+    return reduce(lambda left, right: combine(builder, label, left, operator, right), tensors)
+
+
 def combine(
     builder: GraphBuilder, label: str, left: Tensor, operator: Operator, right: Tensor
 ) -> Tensor:
@@ -187,9 +204,9 @@ def combine(
         return len(np.unique(x.addresses)), not builder.is_free_to_settle(x)
 
     if is_costly_to_reorder(left) >= is_costly_to_reorder(right):
-        (left, right), inverse = _in_stored_order(left, right)
+        (left, right), inverse = in_stored_order(left, right)
     else:
-        (right, left), inverse = _in_stored_order(right, left)
+        (right, left), inverse = in_stored_order(right, left)
     operand, source = builder.store(left), builder.store(right)
     # The engine fuses a Combine with the layer that computes its source.
     is_operand_later = builder.tensor(operand).addresses[0] > builder.tensor(source).addresses[0]
@@ -197,13 +214,6 @@ def combine(
         operand, source = source, operand
     node = Combine(name=label, operand=operand, operator=operator, source=source)
     return builder.add(node, left.size)[inverse].then(gain, offset).reshape(*shape)
-
-
-def _in_stored_order(*tensors: Tensor) -> tuple[list[Tensor], np.ndarray]:
-    """The distinct elements in the order of the first tensor's addresses, and the way back."""
-    first, inverse = distinct(*(array for x in tensors for array in x.arrays))
-    order = np.argsort(tensors[0].addresses[first], kind="stable")
-    return [x[first[order]] for x in tensors], np.argsort(order)[inverse]
 
 
 def _with_constant(

@@ -7,7 +7,7 @@ from hls4ml_flow.network.builder import GraphBuilder
 from hls4ml_flow.network.graph import Grid, Rounding
 from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError
 
-MAX_GRID_BITS = 16
+_MAX_GRID_BITS = 16
 
 
 def quantize(
@@ -25,8 +25,8 @@ def quantize(
     steps = np.asarray(step, np.float64)
     if not (np.isfinite(steps) & (steps > 0)).all() or low >= high:
         raise UnsupportedUseError("with an empty range or a scale that is not positive")
-    if high - low >= 1 << MAX_GRID_BITS:
-        raise UnsupportedUseError(f"with more than {MAX_GRID_BITS} bits")
+    if high - low >= 1 << _MAX_GRID_BITS:
+        raise UnsupportedUseError(f"with more than {_MAX_GRID_BITS} bits")
     builder.note_use(x)
     rectified = builder.before(x, "relu")
     if rectified and high > 0 and (x.gain > 0).all() and not x.offset.any():

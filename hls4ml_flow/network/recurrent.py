@@ -29,8 +29,8 @@ from hls4ml_flow.records import Floats
 
 Curve = tuple[str, Sequence[float]] | None
 """A key of `FUNCTIONS` with its parameters, or None for no activation."""
-SIGMOID: Curve = ("sigmoid", ())
-TANH: Curve = ("tanh", ())
+_SIGMOID: Curve = ("sigmoid", ())
+_TANH: Curve = ("tanh", ())
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ def split_gates(
 
 
 class _Cell:
+    """Collects the nodes of one step. An affine step pending on `x` goes into their weights."""
+
     def __init__(self, builder: GraphBuilder, label: str, x: Tensor, units: int) -> None:
         check_size(x.shape[0], units)
         builder.sequences.append(x)
@@ -169,7 +171,7 @@ def simple_rnn(
     gate: Gate,
     initial: Tensor | None = None,
     *,
-    activation: Curve = TANH,
+    activation: Curve = _TANH,
 ) -> list[Tensor]:
     cell = _Cell(builder, label, x, len(gate.recurrent))
     hidden = cell.reserve("state")
@@ -183,8 +185,8 @@ def lstm(
     gates: Sequence[Gate],
     initial: Sequence[Tensor | None] = (None, None),
     *,
-    activation: Curve = TANH,
-    gate_activation: Curve = SIGMOID,
+    activation: Curve = _TANH,
+    gate_activation: Curve = _SIGMOID,
 ) -> list[Tensor]:
     """The gates are input, forget, candidate and output. The states are hidden and memory."""
     entry, forget, candidate, output = gates
@@ -210,8 +212,8 @@ def gru(
     initial: Tensor | None = None,
     *,
     reset_after: bool = True,
-    activation: Curve = TANH,
-    gate_activation: Curve = SIGMOID,
+    activation: Curve = _TANH,
+    gate_activation: Curve = _SIGMOID,
 ) -> list[Tensor]:
     """The gates are update, reset and candidate.
 

@@ -47,9 +47,7 @@ def identifiers(labels: Sequence[str]) -> list[str]:
 
 
 def _written(node: Node) -> list[str]:
-    if not isinstance(node, Loop):
-        return [node.name]
-    return [node.name, node.item, *(inner.name for inner in (*node.states, *node.cell))]
+    return [node.name, *node.inner_names()] if isinstance(node, Loop) else [node.name]
 
 
 def renamed(record: Any, names: Mapping[str, str]) -> Any:

@@ -48,6 +48,10 @@ class Tensor:
         offset = np.asarray(values, np.float64)
         return cls(np.full(offset.shape, ZERO), np.ones(offset.shape), offset)
 
+    @classmethod
+    def of(cls, value: "Tensor | ArrayLike") -> "Tensor":
+        return value if isinstance(value, Tensor) else cls.constant(value)
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.addresses.shape
@@ -151,3 +155,10 @@ def distinct(*columns: NDArray[Any]) -> tuple[Ints, Ints]:
     _, first, inverse = np.unique(rows, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return first[order], np.argsort(order)[inverse]
+
+
+def in_stored_order(*tensors: Tensor) -> tuple[list[Tensor], Ints]:
+    """The distinct elements in the order of the first tensor's addresses, and the way back."""
+    first, inverse = distinct(*(array for x in tensors for array in x.arrays))
+    order = np.argsort(tensors[0].addresses[first], kind="stable")
+    return [x[first[order]] for x in tensors], np.argsort(order)[inverse]

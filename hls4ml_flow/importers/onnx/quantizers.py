@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx.helper import make_node, tensor_dtype_to_np_dtype
 
-from hls4ml_flow.importers.onnx_call import Call
+from hls4ml_flow.importers.onnx.call import Call
 from hls4ml_flow.network.graph import Rounding
 from hls4ml_flow.network.quantizers import quantize
 from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError

@@ -1,22 +1,19 @@
 """The supported Keras and QKeras layers. Importing this module does not import Keras."""
 
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hls4ml_flow.importers.keras_call import ACTIVATIONS, OLD_HARD_SIGMOID, Call, Handler
-from hls4ml_flow.importers.keras_operations import OPERATIONS, as_tensor, relu
-from hls4ml_flow.importers.keras_quantizers import (
-    ACTIVATION_QUANTIZERS,
-    WEIGHT_QUANTIZERS,
+from hls4ml_flow.importers.keras.call import Call, Handler
+from hls4ml_flow.importers.keras.operations import applying, as_tensor, relu
+from hls4ml_flow.importers.keras.quantizers import (
     quantized,
 )
-from hls4ml_flow.importers.keras_recurrent import SEQUENCE_LAYERS
-from hls4ml_flow.importers.keras_runtime import floats, need
-from hls4ml_flow.importers.keras_spatial import SPATIAL_LAYERS
-from hls4ml_flow.network.graph import Operator
-from hls4ml_flow.network.layers import activation, batch_norm, combine, dense, parametric_relu
+from hls4ml_flow.importers.keras.recurrent import SEQUENCE_LAYERS
+from hls4ml_flow.importers.keras.runtime import floats, need
+from hls4ml_flow.importers.keras.spatial import SPATIAL_LAYERS
+from hls4ml_flow.network.layers import Merge, batch_norm, dense, merge, parametric_relu
 from hls4ml_flow.network.tensor import Tensor, concatenate
 from hls4ml_flow.records import Floats
 
@@ -67,14 +64,8 @@ def _flatten(call: Call) -> Tensor:
     return (call.x.moveaxis(1, -1) if is_first else call.x).reshape(1, -1)
 
 
-def _merge(operator: Operator, call: Call, sign: float = 1.0) -> Tensor:
-    tensors = [as_tensor(x).then(sign) for x in call.x]
-    merged = reduce(lambda a, b: combine(call.builder, call.label, a, operator, b), tensors)
-    return merged.then(sign)
-
-
-def _function(name: str, setting: str) -> Handler:
-    return lambda call: activation(call.builder, call.x, name, [getattr(call.layer, setting)])
+def _merge(operator: Merge, call: Call) -> Tensor:
+    return merge(call.builder, call.label, operator, [as_tensor(x) for x in call.x])
 
 
 def _unchanged(call: Call) -> Any:
@@ -99,15 +90,15 @@ LAYERS: dict[str, Handler] = {
     "Rescaling": _rescaling,
     "Activation": lambda call: call.activate(call.x),
     "ReLU": relu,
-    "LeakyReLU": _function("leaky_relu", "negative_slope"),
+    "LeakyReLU": applying("leaky_relu", "negative_slope"),
     "PReLU": lambda c: parametric_relu(c.builder, c.label, c.x, floats(c.layer.alpha)),
-    "ELU": _function("elu", "alpha"),
+    "ELU": applying("elu", "alpha"),
     "Add": partial(_merge, "add"),
     "Subtract": partial(_merge, "subtract"),
     "Multiply": partial(_merge, "multiply"),
     "Average": lambda call: _merge("add", call).then(1 / len(call.x)),
     "Maximum": partial(_merge, "maximum"),
-    "Minimum": partial(_merge, "maximum", sign=-1.0),
+    "Minimum": partial(_merge, "minimum"),
     "Concatenate": lambda call: concatenate(call.x, call.layer.axis),
     "Flatten": _flatten,
     "Reshape": lambda call: call.x.reshape(1, *call.layer.target_shape),
@@ -134,13 +125,3 @@ QKERAS_LAYERS: dict[str, Handler] = {
     "QDenseBatchnorm": LAYERS["Dense"],
     "QConv2DBatchnorm": LAYERS["Conv2D"],
 }
-
-SUPPORTED: dict[str, tuple[str, ...]] = {
-    "Keras layers": tuple(LAYERS),
-    "Keras activations": tuple(name for name in ACTIVATIONS if name != OLD_HARD_SIGMOID),
-    "Keras operations": tuple(name for names in OPERATIONS.values() for name in names),
-    "QKeras layers": tuple(QKERAS_LAYERS),
-    "QKeras weight quantizers": WEIGHT_QUANTIZERS,
-    "QKeras activation quantizers": tuple(ACTIVATION_QUANTIZERS),
-}
-"""All that the reader takes, by the names that Keras and QKeras give it."""

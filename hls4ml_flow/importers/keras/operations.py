@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from hls4ml_flow.importers.keras_call import Call, Handler
-from hls4ml_flow.importers.keras_runtime import floats
-from hls4ml_flow.network.graph import Operator
-from hls4ml_flow.network.layers import activation, clip, combine, dense
+from hls4ml_flow.importers.keras.call import Call, Handler
+from hls4ml_flow.importers.keras.legacy import NN_OPS, NUMPY_OPS
+from hls4ml_flow.importers.keras.runtime import floats
+from hls4ml_flow.network.layers import Merge, activation, clip, dense, merge
 from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError, concatenate, stack
 
 
@@ -29,14 +29,8 @@ def _operands(call: Call) -> list[Tensor]:
     return [as_tensor(value) for value in (*call.args, *call.kwargs.values())]
 
 
-def _arithmetic(operator: Operator, call: Call) -> Tensor:
-    left, right = _operands(call)
-    return combine(call.builder, call.label, left, operator, right)
-
-
-def _minimum(call: Call) -> Tensor:
-    left, right = (x.then(-1.0) for x in _operands(call))
-    return combine(call.builder, call.label, left, "maximum", right).then(-1.0)
+def _arithmetic(operator: Merge, call: Call) -> Tensor:
+    return merge(call.builder, call.label, operator, _operands(call))
 
 
 def _constant_second(call: Call) -> tuple[Tensor, Any]:
@@ -51,7 +45,8 @@ def _divide(call: Call) -> Tensor:
     return x.then(1 / divisor)
 
 
-def _function(name: str, *settings: str) -> Handler:
+def applying(name: str, *settings: str) -> Handler:
+    """A key of `FUNCTIONS`, whose parameters are these settings of the layer or operation."""
     return lambda call: activation(
         call.builder, call.x, name, [getattr(call.layer, setting) for setting in settings]
     )
@@ -90,19 +85,19 @@ def _gelu(call: Call) -> Tensor:
 
 
 OPERATIONS: dict[str, dict[str, Handler]] = {
-    "keras.src.ops.numpy": {
+    NUMPY_OPS: {
         "Add": partial(_arithmetic, "add"),
         "Subtract": partial(_arithmetic, "subtract"),
         "Multiply": partial(_arithmetic, "multiply"),
         "Maximum": partial(_arithmetic, "maximum"),
-        "Minimum": _minimum,
+        "Minimum": partial(_arithmetic, "minimum"),
         "Divide": _divide,
         "TrueDivide": _divide,
         "Negative": lambda call: call.x.then(-1.0),
         "Matmul": lambda call: dense(call.builder, call.label, *_constant_second(call)),
         "Clip": lambda call: clip(call.builder, call.x, call.layer.x_min, call.layer.x_max),
-        "Exp": _function("exp"),
-        "Tanh": _function("tanh"),
+        "Exp": applying("exp"),
+        "Tanh": applying("tanh"),
         "Concatenate": lambda call: concatenate([*map(as_tensor, call.x)], call.layer.axis),
         "Stack": lambda call: stack([*map(as_tensor, call.x)], call.layer.axis),
         "Split": _split,
@@ -114,15 +109,15 @@ OPERATIONS: dict[str, dict[str, Handler]] = {
         "Squeeze": _squeeze,
         "Flip": _moving(np.flip, "axis"),
     },
-    "keras.src.ops.nn": {
-        "Relu": _function("relu"),
-        "LeakyRelu": _function("leaky_relu", "negative_slope"),
-        "Sigmoid": _function("sigmoid"),
-        "Elu": _function("elu", "alpha"),
-        "Selu": _function("selu"),
+    NN_OPS: {
+        "Relu": applying("relu"),
+        "LeakyRelu": applying("leaky_relu", "negative_slope"),
+        "Sigmoid": applying("sigmoid"),
+        "Elu": applying("elu", "alpha"),
+        "Selu": applying("selu"),
         "Gelu": _gelu,
-        "Silu": _function("silu"),
-        "Softplus": _function("softplus"),
+        "Silu": applying("silu"),
+        "Softplus": applying("softplus"),
     },
     "keras.src.activations.activations": {"ReLU": relu},
 }

@@ -17,10 +17,11 @@ from onnx.numpy_helper import from_array
 
 from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.keras_file import SavedKeras, check_files
-from hls4ml_flow.importers.keras_model import read_keras, read_saved
-from hls4ml_flow.importers.keras_runtime import need, quiet
-from hls4ml_flow.importers.onnx_graph import read_onnx
+from hls4ml_flow.importers.frameworks import in_batches, quiet
+from hls4ml_flow.importers.keras.file import SavedKeras, check_files
+from hls4ml_flow.importers.keras.reader import read_keras, read_saved
+from hls4ml_flow.importers.keras.runtime import need
+from hls4ml_flow.importers.onnx.reader import read_onnx
 from hls4ml_flow.importers.source import Options, Source, Unsupported, refusal
 from hls4ml_flow.records import Floats
 
@@ -146,14 +147,12 @@ class _Signature:
 
     def forward(self, batches: Sequence[Floats], output: int) -> Floats:
         cast, specs = need("tensorflow").cast, list(self.inputs.values())
-        size = specs[0].shape[0] or len(batches[0])
-        results = []
-        for start in range(0, len(batches[0]), size):
-            parts = [batch[start : start + size] for batch in batches]
-            full = [np.resize(part, (size, *part.shape[1:])) for part in parts]
-            tensors = [cast(part, spec.dtype) for part, spec in zip(full, specs, strict=True)]
-            results.append(self._call(*tensors)[self.outputs[output]].numpy())
-        return np.concatenate(results, dtype=np.float64)[: len(batches[0])]
+
+        def run(parts: list[Floats]) -> Floats:
+            tensors = [cast(part, spec.dtype) for part, spec in zip(parts, specs, strict=True)]
+            return self._call(*tensors)[self.outputs[output]].numpy()
+
+        return in_batches(run, batches, specs[0].shape[0] or len(batches[0]))
 
     def to_onnx(self, what: str) -> Any:
         function = need("tensorflow").function(self._call, autograph=False)

@@ -74,8 +74,10 @@ class Call:
         return self.inputs[position] if position < len(self.inputs) else None
 
     def tensor(self, position: int) -> Tensor:
-        value = self.inputs[position]
-        return value if isinstance(value, Tensor) else Tensor.constant(value)
+        return Tensor.of(self.inputs[position])
+
+    def tensors(self) -> list[Tensor]:
+        return [Tensor.of(value) for value in self.inputs]
 
     def signal(self) -> Tensor:
         """The first input, of an operator whose other inputs must be constants."""

@@ -13,28 +13,25 @@ from onnx.reference import ReferenceEvaluator
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.source import MAX_NODES, MAX_PARAMETERS
+from hls4ml_flow.importers.source import check_limits
 
-_MAX_BYTES = 16 * MAX_PARAMETERS
+_MOST_BYTES_PER_PARAMETER = 16
 _NEWEST_IR = 10
 _SILENT = 4
 
 
 def load_onnx(path: Path) -> onnx.ModelProto:
-    too_large = FlowError(
-        f"{path} is past the limits of {MAX_PARAMETERS:,} parameters and {MAX_NODES:,} nodes. "
-        "Use a smaller model."
-    )
-    if path.stat().st_size > _MAX_BYTES:
-        raise too_large
+    check_limits(str(path), parameters=path.stat().st_size // _MOST_BYTES_PER_PARAMETER)
     model = onnx.load_model_from_string(path.read_bytes())
     if not (model.graph.node and model.opset_import):
         raise ValueError("it has no complete graph")
-    parameters = sum(math.prod(map(abs, tensor.dims)) for tensor in _tensors(model))
-    if parameters > MAX_PARAMETERS or len(list(_with_inner(model.graph.node))) > MAX_NODES:
-        raise too_large
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
+    check_limits(
+        str(path),
+        parameters=sum(math.prod(map(abs, tensor.dims)) for tensor in _tensors(model)),
+        nodes=len(list(_with_inner(model.graph.node))),
+    )
     for tensor in filter(uses_external_data, _tensors(model)):
         _load_external(tensor, path)
     if any(node.op_type == "Erfc" for node in model.graph.node):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from hls4ml_flow.importers.onnx_call import Call, Walk, one_example
+from hls4ml_flow.importers.onnx.call import Call, Walk, one_example
 from hls4ml_flow.importers.source import Blocked, Unsupported, blocked_by
 from hls4ml_flow.monitor.windows import MAX_WINDOW
 from hls4ml_flow.network.builder import GraphBuilder

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from hls4ml_flow.importers.keras_call import Call
-from hls4ml_flow.importers.keras_layers import LAYERS, QKERAS_LAYERS
-from hls4ml_flow.importers.keras_operations import OPERATIONS
-from hls4ml_flow.importers.keras_runtime import need
-from hls4ml_flow.importers.keras_sampling import TAKE_MEAN, take_mean
+from hls4ml_flow.importers.keras.call import Call
+from hls4ml_flow.importers.keras.layers import LAYERS, QKERAS_LAYERS
+from hls4ml_flow.importers.keras.operations import OPERATIONS
+from hls4ml_flow.importers.keras.runtime import need
+from hls4ml_flow.importers.keras.sampling import TAKE_MEAN, take_mean
 from hls4ml_flow.importers.source import Blocked, Outputs, Unsupported, blocked_by
 from hls4ml_flow.network.builder import GraphBuilder
 from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError
@@ -17,9 +17,8 @@ _HANDLERS = LAYERS | QKERAS_LAYERS | {TAKE_MEAN: take_mean}
 
 
 def trace(model: Any, builder: GraphBuilder, inputs: Sequence[Tensor]) -> Outputs:
-    results = _flatten(
-        _run(Call(builder, model, model.name, ([x[None] for x in inputs],), {}, _run))
-    )
+    batches = [x[None] for x in inputs]
+    results = _flatten(_run(Call(builder, model, model.name, (batches,), {}, _run)))
     keyed = isinstance(getattr(model, "_outputs_struct", None), dict)
     names = sorted(model.output) if keyed else [*map(_origin, model.outputs)]
     return [

@@ -4,8 +4,6 @@ The weights file is only ever read as tensors. The class's file is the user's ow
 """
 
 import importlib.util
-import json
-import math
 import pickle
 import re
 import sys
@@ -21,16 +19,6 @@ from hls4ml_flow.importers.source import MAX_PARAMETERS, Options, Source
 
 _MAX_BYTES = 64 * MAX_PARAMETERS
 _CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model_state", "model")
-_SAFETENSORS_TYPES = {
-    "F64": "float64",
-    "F32": "float32",
-    "F16": "float16",
-    "BF16": "bfloat16",
-    "I64": "int64",
-    "I32": "int32",
-    "U8": "uint8",
-    "BOOL": "bool",
-}
 _SAVE_WEIGHTS = "Save the weights alone, with torch.save(model.state_dict(), path)"
 
 
@@ -40,13 +28,18 @@ def read_state_dict(path: Path, options: Options) -> Source:
             f"{path} needs --arch file.py:Class. A whole model in it is not opened, because a "
             f"pickle can run code. {_SAVE_WEIGHTS}, or export the model to ONNX."
         )
-    if importlib.util.find_spec("torch") is None:
-        raise FlowError(f"{path} needs PyTorch. Install it with: pip install 'hls4ml-flow[torch]'")
+    if not all(map(importlib.util.find_spec, ("torch", "safetensors"))):
+        raise FlowError(
+            f"{path} needs PyTorch and safetensors. Install them with: "
+            "pip install 'hls4ml-flow[torch]'"
+        )
     if path.stat().st_size > _MAX_BYTES:
         raise FlowError(f"{path} is past the limit of {_MAX_BYTES:,} bytes. Use a smaller model.")
-    from hls4ml_flow.importers.pytorch import read_module
+    from safetensors.torch import load_file
 
-    weights = _safetensors(path) if path.suffix.lower() == ".safetensors" else _weights(path)
+    from hls4ml_flow.importers.pytorch.module import read_module
+
+    weights = load_file(path) if path.suffix.lower() == ".safetensors" else _checkpoint(path)
     file, _, name = options.arch.rpartition(":")
     if not Path(file).is_file() or not file.endswith(".py") or not name.isidentifier():
         raise FlowError(
@@ -59,7 +52,7 @@ def read_state_dict(path: Path, options: Options) -> Source:
         return read_module(module, options)
 
 
-def _weights(path: Path) -> Mapping[str, Any]:
+def _checkpoint(path: Path) -> Mapping[str, Any]:
     import torch
 
     try:
@@ -78,25 +71,6 @@ def _weights(path: Path) -> Mapping[str, Any]:
     if not isinstance(content, Mapping) or not all(map(torch.is_tensor, content.values())):
         raise FlowError(f"{path} does not hold a state dict. {_SAVE_WEIGHTS}.")
     return content
-
-
-def _safetensors(path: Path) -> Mapping[str, Any]:
-    """The format is the length of a JSON index, the index, and the tensors' bytes."""
-    import torch
-
-    content = bytearray(path.read_bytes())
-    start = 8 + int.from_bytes(content[:8], "little")
-    index = json.loads(content[8:start])
-    index.pop("__metadata__", None)
-    return {
-        name: torch.frombuffer(
-            content,
-            dtype=getattr(torch, _SAFETENSORS_TYPES[entry["dtype"]]),
-            count=math.prod(entry["shape"]),
-            offset=start + entry["data_offsets"][0],
-        ).reshape(entry["shape"])
-        for name, entry in index.items()
-    }
 
 
 @contextmanager

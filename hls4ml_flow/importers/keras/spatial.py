@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hls4ml_flow.importers.keras_call import Call, Handler
+from hls4ml_flow.importers.keras.call import Call, Handler
 from hls4ml_flow.network.convolution import (
     Sliding,
     average_pool,

@@ -10,20 +10,21 @@ import numpy as np
 
 from hls4ml_flow.data.messages import first_line
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.keras_call import OLD_HARD_SIGMOID
-from hls4ml_flow.importers.keras_config import Screened, screen
-from hls4ml_flow.importers.keras_file import Json, SavedKeras, open_keras
-from hls4ml_flow.importers.keras_legacy import MODELS, references
-from hls4ml_flow.importers.keras_runtime import floats, need, quiet
-from hls4ml_flow.importers.keras_sampling import TAKE_MEAN
-from hls4ml_flow.importers.keras_trace import trace
+from hls4ml_flow.importers.frameworks import quiet
+from hls4ml_flow.importers.keras.call import OLD_HARD_SIGMOID
+from hls4ml_flow.importers.keras.file import Json, SavedKeras, open_keras
+from hls4ml_flow.importers.keras.legacy import MODELS, references
+from hls4ml_flow.importers.keras.runtime import floats, need
+from hls4ml_flow.importers.keras.sampling import TAKE_MEAN
+from hls4ml_flow.importers.keras.screening import Screened, screen
+from hls4ml_flow.importers.keras.trace import trace
 from hls4ml_flow.importers.source import (
-    MAX_PARAMETERS,
     Blocked,
     Options,
     Outputs,
     Shape,
     Source,
+    check_limits,
     refusal,
 )
 from hls4ml_flow.isolation import read_apart
@@ -89,8 +90,7 @@ def _source(screened: Screened, what: str, load: Callable[[], Any]) -> Source:
         return Source(what, inputs, lambda builder, tensors: outputs)
     with quiet():
         model = load()
-    if model.count_params() > MAX_PARAMETERS:
-        raise FlowError(f"{what} has over {MAX_PARAMETERS:,} parameters. Use a smaller model.")
+    check_limits(what, parameters=model.count_params())
     tree, run = need("keras").tree, _runnable(model)
 
     def add_layers(builder: GraphBuilder, tensors: Sequence[Tensor]) -> Outputs:

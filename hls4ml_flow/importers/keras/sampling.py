@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from hls4ml_flow.importers.keras_call import Call
-from hls4ml_flow.importers.keras_file import Json
-from hls4ml_flow.importers.keras_legacy import references, tensor
+from hls4ml_flow.importers.keras.call import Call
+from hls4ml_flow.importers.keras.file import Json
+from hls4ml_flow.importers.keras.legacy import references, tensor
 from hls4ml_flow.importers.source import Options, choose_mean
 from hls4ml_flow.importers.variational import deviation_from
 from hls4ml_flow.network.tensor import Tensor

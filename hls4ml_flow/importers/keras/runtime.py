@@ -1,11 +1,7 @@
-"""Importing Keras, QKeras and TensorFlow when they are needed, and keeping them quiet."""
+"""Importing Keras, QKeras and TensorFlow when they are needed."""
 
 import importlib
-import logging
 import os
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -27,17 +23,6 @@ def need(package: str) -> Any:
             f"A Keras or TensorFlow model needs the keras extra ({first_line(error)}). "
             "Install it with: pip install 'hls4ml-flow[keras]'"
         ) from None
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    before = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)
 
 
 def floats(value: Any) -> Floats:

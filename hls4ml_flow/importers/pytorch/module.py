@@ -4,9 +4,7 @@ import copy
 import dataclasses
 import inspect
 import io
-import logging
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
@@ -18,9 +16,10 @@ from torch.utils._pytree import tree_leaves
 
 from hls4ml_flow.data.messages import first_line
 from hls4ml_flow.errors import FlowError
+from hls4ml_flow.importers.frameworks import quiet
 from hls4ml_flow.importers.layout import check_feature_count
-from hls4ml_flow.importers.onnx_graph import read_onnx
-from hls4ml_flow.importers.source import MAX_PARAMETERS, Options, Source
+from hls4ml_flow.importers.onnx.reader import read_onnx
+from hls4ml_flow.importers.source import Options, Source, check_limits
 from hls4ml_flow.network.tensor import check_size
 from hls4ml_flow.records import Floats
 
@@ -51,10 +50,7 @@ class _WithoutNoise(TorchFunctionMode):
 
 def read_module(original: torch.nn.Module, options: Options) -> Source:
     what = f"The model {type(original).__name__}"
-    if sum(weights.numel() for weights in original.parameters()) > MAX_PARAMETERS:
-        raise FlowError(
-            f"{what} is past the limit of {MAX_PARAMETERS:,} parameters. Use a smaller model."
-        )
+    check_limits(what, parameters=sum(weights.numel() for weights in original.parameters()))
     is_double = any(weights.dtype == torch.float64 for weights in original.parameters())
     dtype = torch.float64 if is_double else torch.float32
     module = copy.deepcopy(original).to("cpu", dtype).eval()
@@ -193,7 +189,8 @@ def _batches_only(module: torch.nn.Module) -> Iterator[None]:
 
 def _export(module: torch.nn.Module, example: Sequence[torch.Tensor], what: str) -> onnx.ModelProto:
     try:
-        with _quiet():
+        # The exporter prints its whole graph when it fails.
+        with quiet(), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             program = torch.onnx.export(module, tuple(example), dynamo=True, verbose=False)
     except ImportError as error:
         raise FlowError(
@@ -208,19 +205,3 @@ def _export(module: torch.nn.Module, example: Sequence[torch.Tensor], what: str)
         ) from error
     assert program is not None
     return program.model_proto
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter warns about its own packages, and prints its whole graph when it fails."""
-    before = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            redirect_stdout(io.StringIO()),
-            redirect_stderr(io.StringIO()),
-        ):
-            yield
-    finally:
-        logging.disable(before)

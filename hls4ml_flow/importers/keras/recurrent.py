@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from hls4ml_flow.importers.keras_call import ACTIVATIONS, Call, Handler
-from hls4ml_flow.importers.keras_runtime import floats
+from hls4ml_flow.importers.keras.call import ACTIVATIONS, Call, Handler
+from hls4ml_flow.importers.keras.runtime import floats
+from hls4ml_flow.network.graph import Operator
 from hls4ml_flow.network.layers import combine
 from hls4ml_flow.network.recurrent import gru, lstm, simple_rnn, split_gates
 from hls4ml_flow.network.tensor import Tensor, concatenate, stack
@@ -51,7 +52,7 @@ def _bidirectional(call: Call) -> Any:
     if layer.merge_mode == "concat":
         outputs = [concatenate(outputs, -1)]
     elif layer.merge_mode is not None:
-        operator: Any = "multiply" if layer.merge_mode == "mul" else "add"
+        operator: Operator = "multiply" if layer.merge_mode == "mul" else "add"
         merged = combine(call.builder, call.label, outputs[0], operator, outputs[1])
         outputs = [merged.then(0.5) if layer.merge_mode == "ave" else merged]
     results = [*outputs, *forward_states, *backward_states]

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hls4ml_flow.importers.keras_quantizers import (
+from hls4ml_flow.importers.keras.quantizers import (
     ACTIVATION_QUANTIZERS,
     quantize_activation,
     quantized,
 )
-from hls4ml_flow.importers.keras_runtime import floats
+from hls4ml_flow.importers.keras.runtime import floats
 from hls4ml_flow.network.builder import (
     EXACT_BIAS_BITS,
     EXACT_WEIGHT_BITS,
@@ -24,13 +24,13 @@ from hls4ml_flow.records import Floats
 OLD_HARD_SIGMOID = "keras_2_hard_sigmoid"
 """Keras 3 changed this function's slope, and reads old files with the new one."""
 
+_SAME_NAMES = (
+    *("relu", "sigmoid", "tanh", "elu", "selu", "gelu", "silu", "softplus", "softsign", "mish"),
+    *("hard_sigmoid", "hard_silu"),
+)
 ACTIVATIONS: dict[str, Curve] = {
     "linear": None,
-    **{
-        name: (name, ())
-        for name in ("relu", "sigmoid", "tanh", "elu", "selu", "gelu", "silu", "softplus")
-    },
-    **{name: (name, ()) for name in ("softsign", "mish", "hard_sigmoid", "hard_silu")},
+    **{name: (name, ()) for name in _SAME_NAMES},
     "swish": ("silu", ()),
     "hard_swish": ("hard_silu", ()),
     "leaky_relu": ("leaky_relu", (0.2,)),

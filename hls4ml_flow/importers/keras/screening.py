@@ -9,18 +9,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers.keras_call import ACTIVATIONS, OLD_HARD_SIGMOID
-from hls4ml_flow.importers.keras_file import Json
-from hls4ml_flow.importers.keras_layers import LAYERS, QKERAS_LAYERS
-from hls4ml_flow.importers.keras_legacy import MODELS, TENSOR, WRAPPED, modernise, references
-from hls4ml_flow.importers.keras_operations import OPERATIONS
-from hls4ml_flow.importers.keras_quantizers import ACTIVATION_QUANTIZERS, WEIGHT_QUANTIZERS
-from hls4ml_flow.importers.keras_sampling import (
+from hls4ml_flow.importers.keras.call import ACTIVATIONS, OLD_HARD_SIGMOID
+from hls4ml_flow.importers.keras.file import Json
+from hls4ml_flow.importers.keras.layers import LAYERS, QKERAS_LAYERS
+from hls4ml_flow.importers.keras.legacy import MODELS, TENSOR, WRAPPED, modernise, references
+from hls4ml_flow.importers.keras.operations import OPERATIONS
+from hls4ml_flow.importers.keras.quantizers import ACTIVATION_QUANTIZERS, WEIGHT_QUANTIZERS
+from hls4ml_flow.importers.keras.sampling import (
     TAKE_MEAN,
     replace_custom_sampler,
     replace_random_normal,
 )
-from hls4ml_flow.importers.source import MAX_NODES, USE_SUPPORTED_LAYERS, Options, Unsupported
+from hls4ml_flow.importers.source import (
+    USE_SUPPORTED_LAYERS,
+    Options,
+    Unsupported,
+    check_limits,
+)
 
 _DATA = {TENSOR, "__numpy__", "__tensor__", "__tuple__", "__slice__", "__ellipsis__"}
 _NO_EFFECT = re.compile(
@@ -89,8 +94,7 @@ class _Screener:
     def entry(self, entry: Json) -> Json:
         """A model, a layer or an operation."""
         self._count += 1
-        if self._count > MAX_NODES:
-            raise FlowError(f"{self._what} has over {MAX_NODES:,} layers. Use a smaller model.")
+        check_limits(self._what, nodes=self._count)
         kind, config = entry["class_name"], entry["config"]
         name = str(entry.get("name") or config.get("name", kind))
         origin = self._origin(entry)

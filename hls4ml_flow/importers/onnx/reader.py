@@ -9,8 +9,9 @@ import numpy as np
 import onnx
 
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.importers import onnx_loop, onnx_operators, onnx_patterns, onnx_quantizers
-from hls4ml_flow.importers.onnx_call import (
+from hls4ml_flow.importers.frameworks import in_batches
+from hls4ml_flow.importers.onnx import loop, operators, patterns, quantizers
+from hls4ml_flow.importers.onnx.call import (
     ACROSS_THE_BATCH,
     FLOAT_TYPES,
     TRAINING_MODE,
@@ -18,9 +19,9 @@ from hls4ml_flow.importers.onnx_call import (
     Walk,
     is_repeated,
 )
-from hls4ml_flow.importers.onnx_file import load_onnx, onnx_session
-from hls4ml_flow.importers.onnx_patterns import NOT_A_SAMPLE, RANDOM_OPERATORS, Noise
-from hls4ml_flow.importers.onnx_sequences import RECURRENT_OPERATORS
+from hls4ml_flow.importers.onnx.file import load_onnx, onnx_session
+from hls4ml_flow.importers.onnx.patterns import NOT_A_SAMPLE, RANDOM_OPERATORS, Noise
+from hls4ml_flow.importers.onnx.sequences import RECURRENT_OPERATORS
 from hls4ml_flow.importers.source import (
     USE_SUPPORTED_LAYERS,
     Blocked,
@@ -35,7 +36,7 @@ from hls4ml_flow.network.builder import GraphBuilder
 from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError
 from hls4ml_flow.records import Floats
 
-SUPPORTED = {*onnx_operators.OPERATORS, *RANDOM_OPERATORS, "Loop"}
+SUPPORTED = {*operators.OPERATORS, *RANDOM_OPERATORS, "Loop"}
 _DOMAINS = {"", "ai.onnx", "ai.onnx.ml"}
 _REMEDIES = {
     f"^Random|^Bernoulli|{NOT_A_SAMPLE}": "Export a variational model with z = mean.",
@@ -101,7 +102,7 @@ class _Reader:
             {re.sub("^ai.onnx$", "", o.domain): o.version for o in self._model.opset_import},
             values,
             {node.output[0]: node for node in graph.node},
-            any(node.op_type in onnx_quantizers.OPERATORS for node in graph.node),
+            any(node.op_type in quantizers.OPERATORS for node in graph.node),
             self._substitutes,
         )
         for info, x in zip(self.inputs, inputs, strict=True):
@@ -135,8 +136,7 @@ class _Reader:
             value = _blocked(f"An output {NOT_A_SAMPLE}", info.name)
         elif not isinstance(value, Blocked):
             try:
-                x = value if isinstance(value, Tensor) else Tensor.constant(value)
-                x, self._output_axes[position] = self._example(x)
+                x, self._output_axes[position] = self._example(Tensor.of(value))
                 return x
             except UnsupportedUseError as use:
                 value = _blocked(f"An output {use}", info.name)
@@ -147,16 +147,17 @@ class _Reader:
         if position not in self._sessions:
             name = self._model.graph.output[position].name
             self._sessions[position] = onnx_session(self._model, name, self._substitutes)
-        count, results = len(inputs[0]), []
-        for start in range(0, count, self._batch):
-            rows, feeds = np.arange(start, start + self._batch) % count, {}
-            for info, x in zip(self.inputs, inputs, strict=True):
+
+        def run(batches: list[Floats]) -> Floats:
+            feeds = {}
+            for info, x in zip(self.inputs, batches, strict=True):
                 dtype = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
-                axis, batch = self._batch_axis(info), x[rows].astype(dtype)
+                axis, batch = self._batch_axis(info), x.astype(dtype)
                 feeds[info.name] = batch[0] if axis is None else np.moveaxis(batch, 0, axis).copy()
             result = np.moveaxis(self._sessions[position](feeds), self._output_axes[position], 0)
-            results.append(result.reshape(self._batch, -1))
-        return np.vstack(results).astype(np.float64)[:count]
+            return result.reshape(self._batch, -1)
+
+        return in_batches(run, inputs, self._batch)
 
 
 def _blocked(piece: str, where: str) -> Blocked:
@@ -179,26 +180,26 @@ def _follow(nodes: Sequence[onnx.NodeProto], walk: Walk) -> None:
 def _convert(call: Call) -> Any:
     node, operator = call.node, call.node.op_type
     is_constant = not any(isinstance(value, Tensor | Blocked | Noise) for value in call.inputs)
-    is_qonnx = operator in onnx_quantizers.QONNX_OPERATORS
-    is_known = node.domain in (onnx_quantizers.QONNX_DOMAINS if is_qonnx else _DOMAINS) and (
-        operator in SUPPORTED or (is_constant and operator in onnx_operators.CONSTANT_OPERATORS)
+    is_qonnx = operator in quantizers.QONNX_OPERATORS
+    is_known = node.domain in (quantizers.QONNX_DOMAINS if is_qonnx else _DOMAINS) and (
+        operator in SUPPORTED or (is_constant and operator in operators.CONSTANT_OPERATORS)
     )
     blocked = blocked_by(call.inputs)
     # Arithmetic on the shape of a blocked tensor is not at fault itself.
-    if blocked and (is_known or operator in onnx_operators.SHAPE_OPERATORS):
+    if blocked and (is_known or operator in operators.SHAPE_OPERATORS):
         return blocked
     if not is_known:
         return blocked_by([blocked, _blocked(operator, node.name)])
     try:
         if operator in RANDOM_OPERATORS:
-            return onnx_patterns.draw(call)
+            return patterns.draw(call)
         if any(isinstance(value, Noise) for value in call.inputs):
-            return onnx_patterns.use_noise(call)
+            return patterns.use_noise(call)
         if operator == "Loop":
-            return onnx_loop.loop(call, _follow)
-        onnx_operators.check_growth(call)
-        if is_constant and operator not in onnx_quantizers.ON_WEIGHTS_TOO:
+            return loop.loop(call, _follow)
+        operators.check_growth(call)
+        if is_constant and operator not in quantizers.ON_WEIGHTS_TOO:
             return call.evaluate(call.inputs)
-        return onnx_operators.OPERATORS[operator](call)
+        return operators.OPERATORS[operator](call)
     except UnsupportedUseError as use:
         return _blocked(f"{operator} {use}", node.name)

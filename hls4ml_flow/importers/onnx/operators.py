@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hls4ml_flow.importers import onnx_quantizers, onnx_sequences
-from hls4ml_flow.importers.onnx_call import FLOAT_TYPES, TRAINING_MODE, Call
-from hls4ml_flow.importers.onnx_patterns import spelled_out_activation
+from hls4ml_flow.importers.onnx import quantizers, sequences
+from hls4ml_flow.importers.onnx.call import FLOAT_TYPES, TRAINING_MODE, Call
+from hls4ml_flow.importers.onnx.patterns import spelled_out_activation
 from hls4ml_flow.network import layers
 from hls4ml_flow.network.convolution import average_pool, max_pool
-from hls4ml_flow.network.graph import Operator
+from hls4ml_flow.network.functions import SELU_ALPHA, SELU_GAIN
 from hls4ml_flow.network.tensor import (
     Tensor,
     UnsupportedUseError,
@@ -21,8 +21,6 @@ from hls4ml_flow.network.tensor import (
     distinct,
 )
 from hls4ml_flow.records import Floats
-
-_SELU = {"alpha": 1.6732632423543772, "gamma": 1.0507009873554805}
 
 
 def _product(call: Call, x: Tensor, weights: Floats, bias: Floats | None = None) -> Tensor:
@@ -61,14 +59,8 @@ def _scaler(call: Call) -> Tensor:
     return centred.then(gain=call.attribute("scale", 1.0))
 
 
-def _arithmetic(operator: Operator, sign: float = 1.0) -> Callable[[Call], Tensor]:
-    def convert(call: Call) -> Tensor:
-        result, *others = (call.tensor(at).then(sign) for at in range(len(call.inputs)))
-        for other in others:
-            result = layers.combine(call.builder, call.label, result, operator, other)
-        return result.then(sign)
-
-    return convert
+def _arithmetic(operator: layers.Merge) -> Callable[[Call], Tensor]:
+    return lambda call: layers.merge(call.builder, call.label, operator, call.tensors())
 
 
 def _multiply(call: Call) -> Tensor:
@@ -91,8 +83,8 @@ def _activation(function: str, **defaults: float) -> Callable[[Call], Tensor]:
 
 
 def _selu(call: Call) -> Tensor:
-    alpha, gamma = (call.attribute(name, default) for name, default in _SELU.items())
-    if np.allclose([alpha, gamma], list(_SELU.values()), rtol=1e-6):
+    alpha, gamma = call.attribute("alpha", SELU_ALPHA), call.attribute("gamma", SELU_GAIN)
+    if np.allclose([alpha, gamma], [SELU_ALPHA, SELU_GAIN], rtol=1e-6):
         return layers.activation(call.builder, call.signal(), "selu")
     return layers.activation(call.builder, call.signal(), "elu", [alpha]).then(gamma)
 
@@ -111,7 +103,7 @@ def _clip(call: Call) -> Tensor:
     limits = np.array([call.setting(1, "min", -np.inf), call.setting(2, "max", np.inf)], np.float64)
     # Exporters write the largest float32 for no limit.
     low, high = np.where(np.abs(limits) > 1e38, limits * np.inf, limits).ravel()
-    if isinstance(x, onnx_quantizers.Counts):
+    if isinstance(x, quantizers.Counts):
         return x.narrowed(low, high)
     return layers.clip(call.builder, x, low, high)
 
@@ -156,7 +148,7 @@ def _move(call: Call) -> list[Tensor]:
 
 
 def _concatenate(call: Call) -> Tensor:
-    x = concatenate([call.tensor(at) for at in range(len(call.inputs))], call.attribute("axis"))
+    x = concatenate(call.tensors(), call.attribute("axis"))
     return layers.share_weights(call.builder, x)
 
 
@@ -188,7 +180,7 @@ def _measure(call: Call) -> list[NDArray[Any]]:
     return call.evaluate([np.broadcast_to(np.float32(0), call.inputs[0].shape)])
 
 
-MOVES = (
+_MOVES = (
     *("Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Gather"),
     *("GatherND", "GatherElements", "Expand", "Tile", "DepthToSpace", "SpaceToDepth"),
 )
@@ -226,7 +218,7 @@ OPERATORS: dict[str, Callable[[Call], Any]] = {
     "Sub": _arithmetic("subtract"),
     "Mul": _multiply,
     "Max": _arithmetic("maximum"),
-    "Min": _arithmetic("maximum", sign=-1.0),
+    "Min": _arithmetic("minimum"),
     "Div": lambda call: call.signal().then(gain=1 / call.constant(1)),
     "Neg": lambda call: call.signal().then(gain=-1.0),
     "Identity": Call.signal,
@@ -235,11 +227,11 @@ OPERATORS: dict[str, Callable[[Call], Any]] = {
     "CastLike": _cast_like,
     "Concat": _concatenate,
     "Pad": _pad,
-    **dict.fromkeys(MOVES, _move),
+    **dict.fromkeys(_MOVES, _move),
     **dict.fromkeys(("ReduceMean", "ReduceSum", "ReduceMax"), _reduce),
     **dict.fromkeys(("Shape", "Size"), _measure),
-    **onnx_sequences.OPERATORS,
-    **onnx_quantizers.OPERATORS,
+    **sequences.OPERATORS,
+    **quantizers.OPERATORS,
 }
 
 SHAPE_OPERATORS = {"Constant", "ConstantOfShape", "Range", "ReduceProd", "Equal", "Mod", "Floor"}

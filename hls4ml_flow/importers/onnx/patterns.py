@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from hls4ml_flow.importers.onnx_call import Call, Walk
+from hls4ml_flow.importers.onnx.call import Call, Walk
 from hls4ml_flow.network.functions import FUNCTIONS
 from hls4ml_flow.network.layers import activation, combine
 from hls4ml_flow.network.tensor import Tensor, UnsupportedUseError

@@ -7,7 +7,7 @@ and gives a Sequential model with no Input layer an extra axis.
 from collections.abc import Iterator
 from typing import Any
 
-from hls4ml_flow.importers.keras_file import Json
+from hls4ml_flow.importers.keras.file import Json
 
 TENSOR = "__keras_tensor__"
 MODELS = ("Functional", "Sequential")
@@ -15,7 +15,7 @@ WRAPPED = ("layer", "backward_layer")
 _RECURRENT = ("LSTM", "GRU", "SimpleRNN", "Bidirectional")
 NUMPY_OPS, NN_OPS = "keras.src.ops.numpy", "keras.src.ops.nn"
 
-TENSORFLOW_OPS: dict[str, tuple[str, str, dict[str, str]]] = {
+_TENSORFLOW_OPS: dict[str, tuple[str, str, dict[str, str]]] = {
     "__operators__.add": (NUMPY_OPS, "Add", {}),
     "add": (NUMPY_OPS, "Add", {}),
     "subtract": (NUMPY_OPS, "Subtract", {}),
@@ -149,9 +149,9 @@ def _argument(value: Any) -> Any:
 
 def _operation(layer: Json) -> Json:
     function = layer["config"]["function"].removeprefix("compat.v1.").removeprefix("math.")
-    if function not in TENSORFLOW_OPS or len(layer["inbound_nodes"]) != 1:
+    if function not in _TENSORFLOW_OPS or len(layer["inbound_nodes"]) != 1:
         return layer | {"class_name": f"tf.{function}"}
-    module, kind, renamed = TENSORFLOW_OPS[function]
+    module, kind, renamed = _TENSORFLOW_OPS[function]
     arguments, keywords = layer["inbound_nodes"][0].values()
     config = {new: keywords.pop(old) for old, new in renamed.items() if old in keywords}
     if "slice_spec" in keywords:

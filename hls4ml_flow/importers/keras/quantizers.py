@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hls4ml_flow.importers.keras_runtime import floats
+from hls4ml_flow.importers.keras.runtime import floats
 from hls4ml_flow.network.builder import EXACT_WEIGHT_BITS, GraphBuilder
 from hls4ml_flow.network.layers import combine
 from hls4ml_flow.network.quantizers import quantize

@@ -18,7 +18,7 @@ from hls4ml_flow.errors import FlowError
 
 Json = dict[str, Any]
 
-MAX_BYTES = 2**28
+_MAX_BYTES = 2**28
 """Unpacked, with the optimizer's state."""
 _MEMBERS = ("metadata.json", "config.json", "model.weights.h5")
 _SAVE_WHOLE = "Save the whole model, with model.save('model.keras')."
@@ -57,9 +57,9 @@ def check_files(folder: Path, files: Sequence[Path]) -> None:
 
 
 def _check_size(size: int, path: Path) -> None:
-    if size > MAX_BYTES:
+    if size > _MAX_BYTES:
         raise FlowError(
-            f"{path} unpacks to more than {MAX_BYTES >> 20} MiB. Use a smaller model, or save it "
+            f"{path} unpacks to more than {_MAX_BYTES >> 20} MiB. Use a smaller model, or save it "
             "without its optimizer."
         )
 
@@ -74,6 +74,7 @@ def _from_members(path: Path, members: Mapping[str, Callable[[], bytes]]) -> Sav
 
 
 def _unpack(archive: zipfile.ZipFile, name: str) -> bytes:
+    """`archive.read` would inflate a member that understates its size before cutting it."""
     with archive.open(name) as member:
         return member.read(archive.getinfo(name).file_size)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from hls4ml_flow.importers.onnx_call import Call, one_example
+from hls4ml_flow.importers.onnx.call import Call, one_example
 from hls4ml_flow.network import recurrent
 from hls4ml_flow.network.convolution import (
     Sliding,

@@ -1,0 +1,1 @@
+"""PyTorch modules and state dicts, which are read through their ONNX export."""
