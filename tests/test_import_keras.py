@@ -129,6 +129,17 @@ def test_a_second_input_is_a_condition(tmp_path):
     assert_scores(import_model(path, DATA), ROWS, expected)
 
 
+def test_the_user_is_told_which_columns_named_inputs_take():
+    def model(features):
+        sizes = {features: 3, "speed": 1, "load": 2}
+        inputs = {name: keras.Input((size,), name=name) for name, size in sizes.items()}
+        return trained(keras.Model(inputs, L.Dense(3)(L.Concatenate()(list(inputs.values())))))
+
+    assert "'load' takes c4, c5; 'speed' takes c6." in import_model(model("bands"), DATA).notes[-1]
+    with pytest.raises(FlowError, match="first of its inputs: load, speed, x"):
+        import_model(model("x"), DATA)
+
+
 def test_a_model_of_any_length_takes_the_window_that_is_given():
     model = trained(chain((None, 6), L.Conv1D(3, 3, padding="causal"), L.Dense(6)))
     windows = ROWS.reshape(-1, 5, 6)

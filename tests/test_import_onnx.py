@@ -237,6 +237,15 @@ def test_outputs_of_one_size_need_a_name(sketch):
     assert "'x_hat'" in load(sketch.save(first, sketch("Neg", second, out="x_hat"))).notes[0]
 
 
+@pytest.mark.parametrize("name", ["reconstruction_error", "decoder_log_var", "x_hat_std"])
+def test_an_error_or_a_spread_is_not_taken_for_the_reconstruction(sketch, name):
+    decoded = sketch.autoencoder("x")
+    other = sketch("Sub", "x", decoded, out=name)
+    with pytest.raises(FlowError, match="could be the reconstruction"):
+        load(sketch.save(other, decoded))
+    assert "'x_hat'" in load(sketch.save(other, sketch("Identity", decoded, out="x_hat"))).notes[0]
+
+
 def test_an_encoder_alone_is_refused(sketch):
     with pytest.raises(FlowError, match="encoder and decoder together"):
         load(sketch.save(sketch.dense("x", 6, 2)))

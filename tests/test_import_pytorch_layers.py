@@ -288,7 +288,7 @@ def test_conditions_are_the_trailing_features(path, film, window):
     np.testing.assert_allclose(scores(imported, rows), expected, rtol=1e-5)
     contributions = run(imported, rows)[imported.network.contributions].reshape(-1, window, 5)
     assert contributions.any(axis=(0, 1)).tolist() == [True, True, True, False, False]
-    assert "not reconstructed, are c4, c5" in imported.notes[-1]
+    assert imported.notes[-1].endswith("takes c4, c5.")
 
 
 def test_a_module_with_its_steps_first_is_refused():

@@ -88,6 +88,41 @@ def test_a_variational_module(sampler):
         torch.distributions.Normal(0.0, -1.0)
 
 
+@pytest.mark.parametrize("case", ["drawn twice", "a drawn reconstruction"])
+def test_the_kl_term_counts_the_latent_once_and_nothing_else(tmp_path, case):
+    def forward(x, whole):
+        sample, latent = SAMPLERS["exp"], whole.encode(x)
+        first, second = (whole.decoder(sample(*latent)) for _ in range(2))
+        return (first + second) / 2 if case == "drawn twice" else sample(first, second - 3)
+
+    module = Variational()
+    path = export(Apply(forward, module), [(6,)], tmp_path / "m.onnx", batch=2)
+    assert_scores(load(path, kl_weight=0.7), module.expected(0.7))
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "log_variance"),
+    [
+        ("z_log_var", nn.functional.softplus, lambda spread: spread),
+        ("spread", lambda v: 2 - nn.functional.softplus(v), lambda spread: spread),
+        ("spread", lambda v: nn.functional.softplus(v) + 0.1, lambda spread: 2 * spread.log()),
+        ("variance", torch.exp, torch.log),
+        ("log_sigma", lambda v: v, lambda spread: 2 * spread),
+        ("variational/std", lambda v: v + 3, lambda spread: 2 * spread.log()),
+    ],
+)
+def test_a_spread_is_read_by_its_name_and_then_by_its_layer(tmp_path, name, head, log_variance):
+    def forward(x, whole):
+        mu, spread = whole.encode(x)
+        return whole.decoder(mu), mu, head(spread)
+
+    module = Apply(forward, Variational())
+    path = export(module, [(6,)], tmp_path / "m.onnx", output_names=["y", "mu", name])
+    y, mu, spread = module(X)
+    divergence = (mu**2 + log_variance(spread).exp() - 1 - log_variance(spread)).sum(1) / 2
+    assert_scores(load(path, kl_weight=1.0), (((X - y) ** 2).mean(1) + divergence).detach())
+
+
 def test_a_failed_export_prints_nothing(capfd):
     module = Apply(lambda x, layer: layer(x) if x.sum() > 0 else x, nn.Linear(6, 6))
     with pytest.raises(FlowError, match="cannot export"):
@@ -99,6 +134,10 @@ def test_the_kl_term_needs_a_latent(tmp_path):
     path = export(Variational("none", (0,)), [(6,)], tmp_path / "m.onnx")
     with pytest.raises(FlowError, match="--kl-weight needs a variational model"):
         load(path, kl_weight=1.0)
+    encoder = Apply(lambda x, layer: (mean := layer(x), mean.clone()), nn.Linear(6, 2))
+    export(encoder, [(6,)], path, output_names=["z_mean", "z"])
+    with pytest.raises(FlowError, match="--kl-weight needs a variational model"):
+        load(path, decoder=export(nn.Linear(2, 6), [(2,)], tmp_path / "d.onnx"), kl_weight=1.0)
 
 
 def test_an_encoder_with_two_heads_and_its_decoder(tmp_path):

@@ -12,6 +12,7 @@ from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.layout import Layout
 from hls4ml_flow.importers.source import (
+    VARIANCE,
     Blocked,
     Options,
     Outputs,
@@ -26,6 +27,8 @@ from hls4ml_flow.network.tensor import Tensor
 from hls4ml_flow.records import Floats, Ints
 
 _RECONSTRUCTION = re.compile(r"recon|hat|decod", re.IGNORECASE)
+_ABOUT_IT = re.compile(f"err|loss|score|resid|diff|{VARIANCE}|std|sigma", re.IGNORECASE)
+"""As in `reconstruction_error` and `decoder_log_var`, which have its size too."""
 
 
 class UnsupportedModelError(FlowError):
@@ -128,13 +131,16 @@ class Autoencoder:
                     f"--output is {wanted!r}, which is no reconstruction among the outputs "
                     f"{list_names(names)} of {what}. Give a name, or a position from 0."
                 )
-        fitting = [at for at in fitting if _RECONSTRUCTION.search(names[at])] or fitting
+        named = [at for at in fitting if _RECONSTRUCTION.search(names[at])]
+        fitting = [at for at in named if not _ABOUT_IT.search(names[at])] or fitting
         if blocked := blocked_by(outputs[at][1] for at in fitting or range(len(outputs))):
             raise UnsupportedModelError(blocked.causes, what)
         if not fitting:
+            remedy = "Export the encoder and decoder together, without a score, or give --decoder."
+            if len(inputs := [name for name, _ in self.source.inputs]) > 1:
+                remedy += f" The features must be the first of its inputs: {list_names(inputs)}."
             raise FlowError(
-                f"No output of {what} is a reconstruction of its {size} inputs. Export the "
-                "encoder and decoder together, without a score, or give --decoder."
+                f"No output of {what} is a reconstruction of its {size} inputs. {remedy}"
             )
         if len(fitting) > 1:
             raise FlowError(

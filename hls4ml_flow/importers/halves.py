@@ -92,13 +92,16 @@ class _Halves:
         for at, value in tensors.items():
             if any(value.reshape(-1).equals(mean.reshape(-1)) for mean, _ in builder.samples):
                 return at
-        if len(fitting) == 1 or len(tensors) < len(fitting):
-            return next(at for at in fitting if at not in tensors or len(fitting) == 1)
+        if blocked := fitting.keys() - tensors.keys():  # Passing it on reports what blocks it.
+            return min(blocked)
+        if len(fitting) == 1:
+            return min(fitting)
         names = [name for name, _ in outputs]
         mean = choose_mean(names, self.options, self.encoder.what, among=list(tensors))
         builder.notes.append(f"The decoder is given the encoder's {names[mean]!r}, as z = mean.")
-        if len(tensors) == 2:
-            (other,) = tensors.keys() - {mean}
+        others = [at for at, value in tensors.items() if not value.equals(tensors[mean])]
+        if len(others) == 1:
+            (other,) = others
             deviation = deviation_from(builder, names[other], tensors[other])
             builder.samples.append((tensors[mean], deviation))
         return mean

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.autoencoder import Autoencoder, UnsupportedModelError
 from hls4ml_flow.importers.check import check_import
@@ -84,8 +85,7 @@ def import_model(
         notes = [*autoencoder.notes, *scorer.notes, *reading_notes, fit_note(fit)]
         notes += order_note(autoencoder, fit, raw_healthy, scaling, features, scorer.network.macs())
     inner = scorer.model_input
-    if conditions := features[autoencoder.layout.reconstructed :]:
-        notes.append(f"The model's further inputs, not reconstructed, are {', '.join(conditions)}.")
+    notes += _conditions_note(autoencoder, features)
     return Imported(scorer.network, mean + scale * inner.offset, scale * inner.gain, notes, window)
 
 
@@ -135,6 +135,18 @@ def _candidates(
             _check_finite(reading.graph, other.what)
             readings += [reading] if layout.rows_last else []
     return readings
+
+
+def _conditions_note(model: Autoencoder, features: Sequence[str]) -> list[str]:
+    """A framework may order its inputs by name, so the user is shown which gets what."""
+    further = []
+    for (name, _), positions in zip(
+        model.source.inputs[1:], model.layout.positions[1:], strict=True
+    ):
+        columns = [features[at] for at in np.unique(positions % len(features))]
+        further.append(f"{name!r} takes {list_names(columns)}")
+    note = f"The model's further inputs are not reconstructed: {'; '.join(further)}."
+    return [note] if further else []
 
 
 def _check_finite(graph: Graph, what: str) -> None:

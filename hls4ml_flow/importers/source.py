@@ -18,7 +18,9 @@ TIME_AXES = ("first", "last")
 USE_SUPPORTED_LAYERS = "Build the model from the layers in docs/models.md."
 
 _MEAN = re.compile(r"mean|(?<![a-z])(mu|loc)(?![a-z])", re.IGNORECASE)
-_SPREAD = re.compile(r"var|sigma|std|scale", re.IGNORECASE)
+VARIANCE, DEVIATION = "var(?!iational)", "std|sigma|scale"
+"""Patterns for the names of a Gaussian's spread."""
+_SPREAD = re.compile(f"{VARIANCE}|{DEVIATION}", re.IGNORECASE)
 
 Shape = tuple[int | None, ...]
 """Of one example, so without the batch axis. None is a free length."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.autoencoder import Traced
-from hls4ml_flow.importers.source import Options, choose_mean
+from hls4ml_flow.importers.source import DEVIATION, VARIANCE, Options, choose_mean
 from hls4ml_flow.network.builder import GraphBuilder
 from hls4ml_flow.network.layers import activation
 from hls4ml_flow.network.tensor import Tensor
@@ -14,24 +14,23 @@ from hls4ml_flow.network.tensor import Tensor
 
 def deviation_from(builder: GraphBuilder, name: str, spread: Tensor) -> Tensor:
     """From the output beside the mean: a log variance, unless its name or its layer says not."""
-    is_deviation = re.search("std|sigma|scale", name.lower()) and "var" not in name.lower()
-    is_positive = builder.before(spread, "exp") or builder.before(spread, "softplus")
-    if is_positive and "var" not in name.lower():
-        return spread
-    if is_positive:
-        return activation(builder, spread, "sqrt")
-    if is_deviation and "log" not in name.lower():
-        return spread
-    return activation(builder, spread.then(1.0 if is_deviation else 0.5), "exp")
+    name = name.lower()
+    is_variance = re.search(VARIANCE, name)
+    is_deviation = re.search(DEVIATION, name) and not is_variance
+    if "log" in name or not (is_deviation or _is_positive(builder, spread)):
+        return activation(builder, spread.then(1.0 if is_deviation else 0.5), "exp")
+    return activation(builder, spread, "sqrt") if is_variance else spread
+
+
+def _is_positive(builder: GraphBuilder, x: Tensor) -> bool:
+    is_curve = builder.before(x, "exp") or builder.before(x, "softplus")
+    return bool(is_curve and (x.gain > 0).all() and (x.offset >= 0).all())
 
 
 def divergence_terms(traced: Traced, weight: float, options: Options, what: str) -> list[Tensor]:
     """Tensors whose squares add up to `weight` times the KL divergence."""
     builder, terms = traced.builder, []
-    drawn = [
-        (mean, spread) for mean, spread in builder.samples if spread and not spread.is_constant()
-    ]
-    for mean, deviation in drawn or [_from_outputs(traced, options, what)]:
+    for mean, deviation in _drawn_latents(traced) or [_from_outputs(traced, options, what)]:
         exponent = builder.before(deviation, "exp")
         if exponent and (deviation.gain > 0).all() and not deviation.offset.any():
             log_variance = exponent.then(2.0, 2 * np.log(deviation.gain))
@@ -42,16 +41,25 @@ def divergence_terms(traced: Traced, weight: float, options: Options, what: str)
     return terms
 
 
+def _drawn_latents(traced: Traced) -> list[tuple[Tensor, Tensor]]:
+    """Each once, however often it is drawn. Fixed noise and a drawn output are no latents."""
+    latents: list[tuple[Tensor, Tensor]] = []
+    for mean, deviation in traced.builder.samples:
+        is_output = np.isin(mean.addresses, traced.reconstruction.addresses).all()
+        is_repeat = any(mean.equals(earlier) for earlier, _ in latents)
+        if not (deviation.is_constant() or is_output or is_repeat):
+            latents.append((mean, deviation))
+    return latents
+
+
 def _from_outputs(traced: Traced, options: Options, what: str) -> tuple[Tensor, Tensor]:
     """The latent of a model that draws no sample when it is evaluated."""
     builder, names = traced.builder, [name for name, _ in traced.outputs]
     others: dict[int, Tensor] = {}
     for at, (_, x) in enumerate(traced.outputs):
-        if (
-            isinstance(x, Tensor)
-            and at != traced.position
-            and not any(map(x.equals, others.values()))
-        ):
+        if at == traced.position or not isinstance(x, Tensor):
+            continue
+        if not any(map(x.equals, others.values())):
             others[at] = x
     if len(others) != 2 or len({x.shape for x in others.values()}) != 1:
         raise FlowError(

@@ -48,8 +48,8 @@ class GraphBuilder:
         """What layers have read of the input, which shows how the model normalises it."""
         self.sequences: list[Tensor] = []
         """What convolutions and recurrent layers have read, with channels last."""
-        self.samples: list[tuple[Tensor, Tensor | None]] = []
-        """The mean and, if known, the deviation of each random sample that became its mean."""
+        self.samples: list[tuple[Tensor, Tensor]] = []
+        """The mean and the deviation of each random sample that became its mean."""
         self.notes: list[str] = []
         """What a reader assumed, to be shown to the user."""
         self._keys: list[str] = []

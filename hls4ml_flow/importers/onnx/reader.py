@@ -112,7 +112,7 @@ class _Reader:
         earlier = len(builder.samples)
         _follow(graph.node, walk)
         builder.samples[earlier:] = [
-            (self._example(mean)[0], deviation and self._example(deviation)[0])
+            (self._example(mean)[0], self._example(deviation)[0])
             for mean, deviation in builder.samples[earlier:]
         ]
         return [
