@@ -25,11 +25,11 @@ from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.quantize.search import quantize_monitor
 from hls4ml_flow.training.baselines import without_roles
+from hls4ml_flow.training.examples import healthy_rows
 from hls4ml_flow.training.fitting import calibrate_held_out
 from hls4ml_flow.training.folder import TrainedModel
 from hls4ml_flow.training.metrics import Figures, has_score, measure
 from hls4ml_flow.training.options import PLAIN
-from hls4ml_flow.training.regimes import healthy_rows
 from hls4ml_flow.training.scores import linear_network
 from hls4ml_flow.training.screening import screen
 from hls4ml_flow.training.thresholds import calibrate

@@ -83,8 +83,7 @@ class VariationalAutoencoder(Autoencoder):
         **options: Any,
     ) -> None:
         super().__init__(features, hidden, latent, **options)
-        self.has_mixture = prior_components > 1
-        learned = self.has_mixture
+        self.has_mixture = learned = prior_components > 1
         self.prior_logits = nn.Parameter(torch.zeros(prior_components), learned)
         self.prior_mean = nn.Parameter(torch.randn(prior_components, latent) * learned, learned)
         self.prior_log_variance = nn.Parameter(torch.zeros(prior_components, latent), learned)

@@ -133,8 +133,9 @@ def coders(
             Stack([code, *reversed(hidden), layout.targets], decoder),
         )
     if form == "conv":
-        return ConvEncoder(layout, hidden, latent, encoder), ConvDecoder(
-            layout, hidden, code, decoder
+        return (
+            ConvEncoder(layout, hidden, latent, encoder),
+            ConvDecoder(layout, hidden, code, decoder),
         )
     decoding = [latent + layout.context, *reversed(hidden), layout.features]
     return (

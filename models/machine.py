@@ -216,10 +216,13 @@ def main() -> None:
     rows = rows if options.rows is None else options.rows
     if min(machines, rows) < 1 or options.seed < 0:
         parser.error("--machines and --rows must be positive, and --seed not negative")
-    if options.waveforms:
-        write_recordings(*record(machines, rows, seed=options.seed), options.out)
-    else:
-        write_csv(simulate(machines, rows, seed=options.seed), options.out)
+    try:
+        if options.waveforms:
+            write_recordings(*record(machines, rows, seed=options.seed), options.out)
+        else:
+            write_csv(simulate(machines, rows, seed=options.seed), options.out)
+    except OSError as error:
+        parser.error(f"cannot write {options.out} ({error.strerror}). Give another file name.")
     print(f"Wrote {machines} simulated machines to {options.out}")
 
 

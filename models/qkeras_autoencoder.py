@@ -46,14 +46,14 @@ def autoencoder(features: int) -> Any:
     )
 
 
-def train(folder: Path, epochs: int = 60, seed: int = 0) -> None:
+def train(folder: Path, epochs: int = 60) -> None:
     """Write `model.keras`, `scaler.npz`, `simulated.csv` and `build.toml`."""
-    keras, fleet = need("keras"), machine.simulate(seed=seed)
+    keras, fleet = need("keras"), machine.simulate()
     healthy = np.column_stack([fleet[name] for name in machine.FEATURES])[fleet["label"] == 0]
     mean, scale = healthy.mean(axis=0), healthy.std(axis=0)
     rows = ((healthy - mean) / scale).astype(np.float32)
 
-    keras.utils.set_random_seed(seed)
+    keras.utils.set_random_seed(0)
     model = autoencoder(len(machine.FEATURES))
     rate = keras.optimizers.schedules.CosineDecay(0.01, epochs * len(rows) // _BATCH)
     model.compile(keras.optimizers.Adam(rate), "mse")
@@ -70,7 +70,10 @@ def main() -> None:
     parser.add_argument("out", type=Path, help="the folder to write")
     out = parser.parse_args().out
     try:
+        out.mkdir(parents=True, exist_ok=True)
         train(out)
+    except OSError as error:
+        parser.error(f"cannot write {out} ({error.strerror}). Give another folder.")
     except FlowError as error:
         parser.error(str(error))
     print(

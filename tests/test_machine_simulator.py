@@ -2,6 +2,8 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
+from hls4ml_flow.models import machine, qkeras_autoencoder
 from hls4ml_flow.models.machine import (
     CONDITIONS,
     FAULTY_WEAR,
@@ -58,6 +60,15 @@ def test_the_command_writes_a_readable_table_without_torch(tmp_path):
     dataset = read_dataset(path, roles)
     assert dataset.feature_names == FEATURES
     assert len(dataset) == 100 and dataset.complete().all()
+
+
+@pytest.mark.parametrize("example", [machine, qkeras_autoencoder])
+def test_a_path_that_cannot_be_written_is_named(example, tmp_path, monkeypatch, capsys):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(sys, "argv", ["example", str(tmp_path / "file" / "out")])
+    with pytest.raises(SystemExit, match="2"):
+        example.main()
+    assert "cannot write" in capsys.readouterr().err
 
 
 def test_wear_shows_in_the_envelope_at_the_defect_frequency():

@@ -173,5 +173,7 @@ def test_prior_samples_resemble_their_condition():
     assert np.array_equal(drawn, generative.sample_prior(model, 500, condition="mode=full"))
     with pytest.raises(FlowError, match="Choose from: mode=cruise"):
         generative.sample_prior(model, 1, condition="boost")
+    with pytest.raises(FlowError, match="count is -1"):
+        generative.sample_prior(model, -1)
     with pytest.raises(FlowError, match="--model vae"):
         generative.sample_prior(fitted(rows, steps=1), 1)

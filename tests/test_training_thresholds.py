@@ -95,12 +95,8 @@ def test_a_fleet_holds_out_whole_machines_and_one_machine_its_latest_rows():
     held = hold_out(dataset, fit_regimes(dataset), 0.25, 20)
     assert len(set(units[held])) == 2 and not set(units[held]) & set(units[~held])
     dataset = table(noise(16), {"mode": ["a"] * 8 + ["b"] * 8})
-    assert np.flatnonzero(hold_out(dataset, fit_regimes(dataset), 0.25, 20)).tolist() == [
-        6,
-        7,
-        14,
-        15,
-    ]
+    held = hold_out(dataset, fit_regimes(dataset), 0.25, 20)
+    assert np.flatnonzero(held).tolist() == [6, 7, 14, 15]
 
 
 def test_a_regime_of_a_held_out_machine_is_still_learned():

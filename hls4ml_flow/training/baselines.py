@@ -6,11 +6,10 @@ from hls4ml_flow.data.dataset import Dataset, Roles
 from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
 from hls4ml_flow.monitor.regimes import UNKNOWN
 from hls4ml_flow.records import Bools
-from hls4ml_flow.training.examples import inputs_among
+from hls4ml_flow.training.examples import healthy_rows, inputs_among
 from hls4ml_flow.training.fitting import calibrate_held_out, fit, fit_network
 from hls4ml_flow.training.holdout import hold_out, kept_apart, split
 from hls4ml_flow.training.options import PLAIN, Options
-from hls4ml_flow.training.regimes import healthy_rows
 from hls4ml_flow.training.scores import deviation_network
 from hls4ml_flow.training.screening import screen
 
@@ -47,5 +46,6 @@ def _split(front: FrontEnd, dataset: Dataset, options: Options) -> tuple[Dataset
     baseline_rows = front.machines.baseline_rows if front.machines else 0
     held_out = hold_out(healthy, front.regimes, options.holdout, baseline_rows + front.window - 1)
     dataset, held_out = kept_apart(dataset, held_out)
-    split(front, dataset, front.prepare(healthy_rows(dataset)).status, held_out)
+    status = front.prepare(healthy_rows(dataset)).status
+    split(front, dataset, status, held_out)  # Refuses too few rows.
     return dataset, held_out

@@ -3,15 +3,31 @@
 import numpy as np
 
 from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.errors import FlowError
 from hls4ml_flow.models.shapes import Layout
 from hls4ml_flow.monitor.machines import rows_by_machine
 from hls4ml_flow.monitor.monitor import FrontEnd
 from hls4ml_flow.monitor.readings import Status
 from hls4ml_flow.records import Bools, Floats, Ints
-from hls4ml_flow.training.regimes import healthy_rows
 
 _MOST_VALUES = 2**22
 _LEAST_WINDOWS = 2048
+
+
+def is_healthy(dataset: Dataset) -> Bools:
+    """The rows that fitting calls healthy: complete, and not labelled faulty."""
+    return dataset.complete() & ~dataset.faulty
+
+
+def healthy_rows(dataset: Dataset) -> Dataset:
+    healthy = dataset.take(is_healthy(dataset))
+    if not len(healthy):
+        raise FlowError(
+            f"None of the {len(dataset)} rows is healthy and complete: "
+            f"{dataset.faulty.sum()} are labelled faulty, and {(~dataset.complete()).sum()} have "
+            "an empty or non-finite cell. Check --label (0 is healthy), or --ignore empty columns."
+        )
+    return healthy
 
 
 def usable(front: FrontEnd, dataset: Dataset, status: Ints, among: Bools | None = None) -> Bools:
@@ -27,7 +43,7 @@ def usable(front: FrontEnd, dataset: Dataset, status: Ints, among: Bools | None 
     machine, faults = dataset.machine_numbers(), np.zeros(len(dataset), np.int64)
     for rows in rows_by_machine(machine):
         faults[rows] = np.cumsum(dataset.faulty[rows])
-    healthy = dataset.complete() & ~dataset.faulty
+    healthy = is_healthy(dataset)
     machine, faults = machine[healthy], faults[healthy]
     entering = np.flatnonzero(np.isin(status, [Status.OK, Status.CALIBRATING]))
     for positions in rows_by_machine(machine[entering]):
@@ -50,7 +66,7 @@ def inputs_among(front: FrontEnd, dataset: Dataset, among: Bools) -> tuple[Float
 
 def after_faults(front: FrontEnd, dataset: Dataset, status: Ints) -> Bools:
     """Among all rows, the healthy ones with a score whose window still holds a faulty row."""
-    healthy = dataset.complete() & ~dataset.faulty
+    healthy = is_healthy(dataset)
     result = healthy & (status == Status.OK)
     result[healthy] &= ~usable(front, dataset, status[healthy])
     return np.asarray(result)

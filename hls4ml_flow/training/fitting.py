@@ -11,7 +11,7 @@ from hls4ml_flow.network.graph import Network
 from hls4ml_flow.records import Bools, Floats
 from hls4ml_flow.training.bottleneck import with_latent
 from hls4ml_flow.training.discovery import discover_regimes
-from hls4ml_flow.training.examples import inputs_among, sample, usable
+from hls4ml_flow.training.examples import healthy_rows, inputs_among, is_healthy, sample, usable
 from hls4ml_flow.training.extras import needing_torch
 from hls4ml_flow.training.folder import RowCounts, TrainedModel
 from hls4ml_flow.training.front import fit_front, machine_offsets
@@ -20,7 +20,7 @@ from hls4ml_flow.training.interpolation import with_interpolation
 from hls4ml_flow.training.layers import LATENT
 from hls4ml_flow.training.options import Options
 from hls4ml_flow.training.probe import probe
-from hls4ml_flow.training.regimes import fit_regimes, healthy_rows
+from hls4ml_flow.training.regimes import fit_regimes
 from hls4ml_flow.training.scores import deviation_network, scoring_network, tensor_of
 from hls4ml_flow.training.screening import LARGEST_VALUE, screen
 from hls4ml_flow.training.thresholds import with_levels
@@ -35,7 +35,8 @@ def fit(
     dataset: Dataset, roles: Roles, options: Options, held_out: Bools | None = None
 ) -> TrainedModel:
     """Train on the healthy rows. `held_out` marks those for thresholds, if the user chose them."""
-    faulty, incomplete = dataset.faulty & ~dataset.clipped(), ~dataset.complete() & ~dataset.faulty
+    faulty = dataset.faulty & ~dataset.clipped()
+    incomplete = ~dataset.complete() & ~dataset.faulty
     with np.errstate(over="ignore", invalid="ignore"):
         regimes = _regimes(healthy_rows(dataset), options)
     dataset, outliers, screening_notes = screen(dataset, regimes, options.keep_outliers)
@@ -51,7 +52,7 @@ def fit(
         dataset, held_out = kept_apart(dataset, held_out)
         healthy = healthy_rows(dataset)
     else:
-        held_out = held_out[dataset.complete() & ~dataset.faulty]
+        held_out = held_out[is_healthy(dataset)]
     require_rows(held_out, "healthy rows")
     front, notes = fit_front(healthy, held_out, regimes, options)
     inputs, regime, status, _ = front.prepare(healthy)
@@ -70,8 +71,9 @@ def fit(
             f"Thresholds rest on {count} held-out rows, too few to show a false-alarm rate of "
             f"{options.false_alarm_rate:.2%}. Record more."
         )
-    scored, found = sample(Layout.of(front), fitted | unseen), None
+    found = None
     if options.latent:
+        scored = sample(Layout.of(front), fitted | unseen)
         found = probe(tensor_of(network, inputs[scored], LATENT), regime[scored], held_out[scored])
     return TrainedModel(
         monitor=monitor,
@@ -120,11 +122,11 @@ def fit_network(
     if options.hidden is not None or options.form != "dense":
         return trained(_HIDDEN if options.hidden is None else options.hidden)
     linear = trained(())
-    if options.latent >= layout.targets or not is_trainable(
-        options.replace(hidden=_HIDDEN), layout
-    ):
+    has_room = is_trainable(options.replace(hidden=_HIDDEN), layout)
+    if options.latent >= layout.targets or not has_room:
         return linear
-    deeper, (unseen, _) = trained(_HIDDEN), inputs_among(front, dataset, held_out)
+    deeper = trained(_HIDDEN)
+    unseen, _ = inputs_among(front, dataset, held_out)
     before, after = (run_network(network, unseen)[1].mean() for _, network, _ in (linear, deeper))
     return deeper if after < _WORTHWHILE_ERROR * before else linear
 

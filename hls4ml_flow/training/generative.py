@@ -35,6 +35,8 @@ def sample_prior(
     `condition` is one of `model.monitor.front.regimes.names`, by default the first.
     With a window, the shape is (count, window, features).
     """
+    if count < 1:
+        raise FlowError(f"count is {count}. Give at least 1.")
     front = model.monitor.front
     names = front.regimes.names
     if condition not in (None, *names):

@@ -10,7 +10,7 @@ from hls4ml_flow.monitor.machines import rows_by_machine
 from hls4ml_flow.monitor.monitor import FrontEnd
 from hls4ml_flow.monitor.regimes import Regimes
 from hls4ml_flow.records import Bools, Ints
-from hls4ml_flow.training.examples import usable
+from hls4ml_flow.training.examples import is_healthy, usable
 
 _FLEET = 4
 _LEAST_ROWS = 5
@@ -39,7 +39,7 @@ def kept_apart(dataset: Dataset, held_out: Bools) -> tuple[Dataset, Bools]:
 
     `held_out` covers the healthy rows, before and after.
     """
-    healthy, held = dataset.complete() & ~dataset.faulty, np.zeros(len(dataset), bool)
+    healthy, held = is_healthy(dataset), np.zeros(len(dataset), bool)
     held[healthy] = held_out
     between = healthy & ~held & dataset.overlapping(held)
     return replace(dataset, faulty=dataset.faulty | between), held[healthy & ~between]

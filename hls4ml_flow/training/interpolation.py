@@ -137,9 +137,8 @@ class _Chain:
         if not (good := self.predictable()):
             return
         widening = np.ones(len(self.lines[0].scale))
-        widening[: len(self.front.features)] = np.sqrt(
-            1 + np.mean(np.square(list(good.values())), axis=0)
-        )
+        scatter = np.mean(np.square(list(good.values())), axis=0)
+        widening[: len(scatter)] = np.sqrt(1 + scatter)
         left_out = [self._read_without(monitor, usable, regime, widening) for regime in good]
         score = np.concatenate([readings.score for readings in left_out])
         error = np.concatenate([readings.reconstruction_error for readings in left_out])
@@ -179,9 +178,8 @@ class _Chain:
         slope[self.column] = 0
         step = self.centres[above] - self.centres[below]
         start = self._expected(lower, below)
-        slope[self.column] = (self._expected(upper, above) - start - step @ slope) / step[
-            self.column
-        ]
+        rise = self._expected(upper, above) - start - step @ slope
+        slope[self.column] = rise / step[self.column]
         scale = np.maximum(lower.scale, upper.scale) * widening
         return _Line(start - self.centres[below] @ slope, scale, slope)
 

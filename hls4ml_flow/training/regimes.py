@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hls4ml_flow.data.dataset import Dataset
-from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.regimes import ConditionColumn, Regimes
 from hls4ml_flow.records import Floats, Ints
+from hls4ml_flow.training.examples import healthy_rows
 from hls4ml_flow.training.outliers import rare_strays, stragglers, without
 
 _FEW_STATES = 12
@@ -50,17 +50,6 @@ class Cell:
             Cell(self.values[below], self.floor, ceiling, self.margin),
             Cell(self.values[~below], floor, self.ceiling, self.margin),
         )
-
-
-def healthy_rows(dataset: Dataset) -> Dataset:
-    healthy = dataset.take(dataset.complete() & ~dataset.faulty)
-    if not len(healthy):
-        raise FlowError(
-            f"None of the {len(dataset)} rows is healthy and complete: "
-            f"{dataset.faulty.sum()} are labelled faulty, and {(~dataset.complete()).sum()} have "
-            "an empty or non-finite cell. Check --label (0 is healthy), or --ignore empty columns."
-        )
-    return healthy
 
 
 def fit_regimes(dataset: Dataset, keep_strays: bool = False) -> Regimes:

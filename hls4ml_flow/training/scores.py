@@ -44,34 +44,21 @@ def scoring_network(
     `offsets` are the differences between machines, of shape (machines, features).
     """
     layers = _FORMS[options.form](parameters, layout, len(options.hidden or ()))
-    origin: Floats = np.zeros(options.latent_size())
-    transform: Floats = np.eye(len(origin))
+    frame = Frame(np.zeros(options.latent_size()), np.eye(options.latent_size()))
     terms = [] if options.score == "latent" else [RESIDUAL]
     extra: list[Node] = []
     spread = None
     if options.score in ("sum", "latent"):
-        graph = layers.graph(Frame(origin, transform))
-        latent = tensor_of(graph, inputs, LATENT)
-        is_kl = options.model == "vae" and options.prior_components == 1
-        if is_kl:
-            transform = transform / np.sqrt(2)
-        else:
-            origin, transform = latent.mean(axis=0), _metric(graph, inputs, latent, offsets, layout)
-        gain = 1.0
-        # A latent as wide as the features leaves no error to be calibrated against.
-        if options.score == "sum" and len(origin) < layout.targets:
-            allowed = _mean_square(tensor_of(graph, inputs, RESIDUAL)) / (
-                1 / options.latent_share - 1
-            )
-            term = max(_mean_square((latent - origin) @ transform), _COLLAPSED)
-            gain = np.sqrt(allowed / term if is_kl else min(allowed / term, 1))
-        transform = gain * transform
+        frame, gain = _latent_frame(layers.graph(frame), options, inputs, offsets, layout)
         terms.append(LATENT)
-        if is_kl:
+        if _scores_kl(options):
             spread = LATENT_SPREAD
-            root = Activation(name="kl_variance", source=spread, function="kl_root")
-            extra = [root.replace(parameters=(float(gain),))]
-            terms.append(extra[-1].name)
+            extra = [
+                Activation(
+                    name="kl_variance", source=spread, function="kl_root", parameters=(gain,)
+                )
+            ]
+            terms.append("kl_variance")
     # After conditioning an input is its feature's own deviation, which no other feature leaks into.
     # But rows in the wrong order deviate no more than healthy ones.
     is_deviation = options.conditioning != "global" and layout.inputs == layout.features
@@ -84,7 +71,7 @@ def scoring_network(
             Activation(name="nll_variance", source=spread, function="nll_root"),
         ]
         terms, contributions = ["nll_error", "nll_variance"], "nll_error"
-    graph = layers.graph(Frame(origin, transform), spread)
+    graph = layers.graph(frame, spread)
     return Network(
         inputs=graph.inputs,
         nodes=(*graph.nodes, *extra),
@@ -122,6 +109,30 @@ def tensor_of(graph: Graph, inputs: Floats, name: str) -> Floats:
     """One tensor for all `inputs`, without holding the others for all of them."""
     parts = blocks(len(inputs), max(graph.sizes().values()))
     return np.vstack([graph.run(inputs[part])[name] for part in parts])
+
+
+def _scores_kl(options: Options) -> bool:
+    """A mixture prior has no analytic divergence, so its latent is scored as an autoencoder's."""
+    return options.model == "vae" and options.prior_components == 1
+
+
+def _latent_frame(
+    autoencoder: Graph, options: Options, inputs: Floats, offsets: Floats, layout: Layout
+) -> tuple[Frame, float]:
+    """The frame in which the latent's squares are its term of the score, and the gain in that."""
+    latent = tensor_of(autoencoder, inputs, LATENT)
+    size, gain = latent.shape[1], 1.0
+    if _scores_kl(options):
+        frame = Frame(np.zeros(size), np.eye(size) / np.sqrt(2))
+    else:
+        frame = Frame(latent.mean(axis=0), _metric(autoencoder, inputs, latent, offsets, layout))
+    # A latent as wide as the features leaves no error to be calibrated against.
+    if options.score == "sum" and size < layout.targets:
+        error = _mean_square(tensor_of(autoencoder, inputs, RESIDUAL))
+        term = max(_mean_square((latent - frame.origin) @ frame.transform), _COLLAPSED)
+        ratio = error / (1 / options.latent_share - 1) / term
+        gain = float(np.sqrt(ratio if _scores_kl(options) else min(ratio, 1)))
+    return Frame(frame.origin, gain * frame.transform), gain
 
 
 def _mean_square(values: Floats) -> float:

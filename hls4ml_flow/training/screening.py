@@ -10,8 +10,8 @@ from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.monitor.regimes import UNKNOWN, Regimes
 from hls4ml_flow.records import Bools, Floats, Ints
 from hls4ml_flow.training.conditioning import fit_conditioning
+from hls4ml_flow.training.examples import healthy_rows, is_healthy
 from hls4ml_flow.training.outliers import centred, resolution, stray_distances
-from hls4ml_flow.training.regimes import healthy_rows
 
 LARGEST_VALUE = 1e30
 _LARGEST_SHARE = 0.1
@@ -46,7 +46,7 @@ def screen(dataset: Dataset, regimes: Regimes, keep_outliers: bool = False) -> S
     counts = np.r_[_outside(conditions[~known], regimes).sum(axis=0), (distance > 0).sum(axis=0)]
     order = np.argsort(-counts, kind="stable")
     columns = list_names([f"{names[at]} ({counts[at]:,})" for at in order if counts[at]])
-    rows = np.flatnonzero(dataset.complete() & ~dataset.faulty)[is_outlier]
+    rows = np.flatnonzero(is_healthy(dataset))[is_outlier]
     notes = [
         f"Left out {len(rows):,} of {len(healthy):,} healthy rows as gross outliers, the first in "
         f"row {rows[0] + 1:,}. By column: {columns}. If such rows are normal, give them a "

@@ -10,9 +10,8 @@ from hls4ml_flow.monitor.machines import rows_by_machine
 from hls4ml_flow.monitor.monitor import FrontEnd, Monitor, run_network
 from hls4ml_flow.network.graph import Network
 from hls4ml_flow.records import Bools, Floats, Ints
-from hls4ml_flow.training.examples import usable
+from hls4ml_flow.training.examples import healthy_rows, usable
 from hls4ml_flow.training.options import checked_warning_rate
-from hls4ml_flow.training.regimes import healthy_rows
 from hls4ml_flow.training.screening import screen
 from hls4ml_flow.training.statistics import correlation_time
 
