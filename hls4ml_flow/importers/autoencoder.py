@@ -98,7 +98,7 @@ class Autoencoder:
         if (count := len(traced.outputs)) > 1:
             name = traced.outputs[traced.position][0]
             notes.append(f"Of the model's {count} outputs, {name!r} is the reconstruction.")
-        if traced.builder.samples and not any("z = mean" in note for note in notes):
+        if traced.builder.samples and not any(" z = " in note for note in notes):
             notes.append("The model draws a random sample, and is deployed with z = mean.")
         return notes
 

@@ -14,6 +14,8 @@ from hls4ml_flow.records import Bools, Floats
 _MAX_FLIPPED_SHARE = 0.2
 """Of the rows, those in which float32 may take a trained quantizer to its next step."""
 _SYNTHETIC_ROWS = 512
+_BLOCKS_IN_A_CALL = 64
+"""Keras takes as long to step through a sequence for a few rows as for hundreds."""
 _TOLERANCE = 1e-4
 _EPSILON = float(np.finfo(np.float32).eps)
 _ROUNDINGS = 16
@@ -22,12 +24,22 @@ _ROUNDINGS = 16
 
 def check_import(model: Autoencoder, scorer: Scorer, rows: Floats, healthy: Floats) -> None:
     """Stop if the residual differs by more than the source's float32 rounding can explain."""
-    random = np.random.default_rng(0)
+    random, widest = np.random.default_rng(0), max(scorer.network.sizes().values())
     sets = {"the data": rows, "large synthetic deviations": _deviations(healthy, random)}
     for kind, inputs in sets.items():
         inputs = inputs.astype(np.float32).astype(np.float64)
-        for block in blocks(len(inputs), max(scorer.network.sizes().values())):
-            _compare(model, scorer, inputs[block], kind, random)
+        calls = blocks(len(inputs), widest // _BLOCKS_IN_A_CALL + 1)
+        for framework in model.source.references:
+            expected = np.vstack([model.reference(framework, inputs[call]) for call in calls])
+            for block in blocks(len(inputs), widest):
+                differences = _unexplained(model, scorer, inputs[block], expected[block], random)
+                if differences.size:
+                    raise FlowError(
+                        f"On {kind}, the imported model differs from {framework}'s own result by "
+                        f"up to {differences.max():.3g}, so it is not used. Check that the model "
+                        "is deterministic and treats each row on its own, and export it again in "
+                        "float32."
+                    )
 
 
 def _deviations(healthy: Floats, random: np.random.Generator) -> Floats:
@@ -39,9 +51,10 @@ def _deviations(healthy: Floats, random: np.random.Generator) -> Floats:
     return random.choice(healthy, _SYNTHETIC_ROWS) + pushes * np.where(spread > 0, spread, 1)
 
 
-def _compare(
-    model: Autoencoder, scorer: Scorer, rows: Floats, kind: str, random: np.random.Generator
-) -> None:
+def _unexplained(
+    model: Autoencoder, scorer: Scorer, rows: Floats, expected: Floats, random: np.random.Generator
+) -> Floats:
+    """The differences from the `expected` reconstruction that rounding does not account for."""
     network, layout = scorer.network, model.layout
     to_network = scorer.model_input.inverse()
     columns = np.sort(layout.positions[0], axis=None)
@@ -53,34 +66,26 @@ def _compare(
         return values * np.sign(scorer.target.gain[feature]) * np.sqrt(network.scale * len(columns))
 
     residual, target = residual_of(rows), scorer.target.apply(rows)[:, columns]
-    # Rounding inside the source acts like a nudge to its input, which the layers may magnify.
-    nudges = (1 + _EPSILON * random.normal(size=rows.shape) for _ in range(4))
-    noise = np.max([np.abs(residual_of(rows * nudge) - residual) for nudge in nudges], axis=0)
-    rounding = (
-        noise
-        + _rounding_of_sums(model, rows, random)
-        + _EPSILON * (np.abs(target) + np.abs(residual))
-    )
     unit = np.abs(scorer.model_input.gain * scorer.target.gain)[feature]
     inputs = to_network.apply(rows)
-    size = 1 + np.abs(inputs).max(axis=1) + (np.abs(residual) / unit).max(axis=1)
-    allowed = _ROUNDINGS * rounding + _TOLERANCE * size[:, None] * unit
-    for framework in model.source.references:
-        expected = model.reference(framework, rows)
-        difference = np.abs(target - expected - residual)
-        # The source's float32 overflows on absurd rows, where float64 does not. A sample's
-        # deviation is an exponential, and does so much sooner.
-        absurd = 10 if model.plain.builder.samples else 1e15
-        comparable = np.isfinite(expected) | (size[:, None] < absurd)
-        wrong = comparable & ~(difference <= allowed)
-        failed = wrong.any(axis=1)
-        is_rare = failed.sum() <= max(1, _MAX_FLIPPED_SHARE * len(rows))
-        if failed.any() and not (is_rare and _is_near_a_step(network, inputs[failed]).all()):
-            raise FlowError(
-                f"On {kind}, the imported model differs from {framework}'s own result by up to "
-                f"{difference[wrong].max():.3g}, so it is not used. Check that the model is "
-                "deterministic and treats each row on its own, and export it again in float32."
-            )
+    size = (1 + np.abs(inputs).max(axis=1) + (np.abs(residual) / unit).max(axis=1))[:, None]
+    # The source's float32 overflows on absurd rows, where float64 does not. A sample's deviation
+    # is an exponential, and does so much sooner.
+    comparable = np.isfinite(expected) | (size < (10 if model.plain.builder.samples else 1e15))
+    difference = np.abs(target - expected - residual)
+    allowed = _TOLERANCE * size * unit + _ROUNDINGS * _EPSILON * (np.abs(target) + np.abs(residual))
+    wrong = comparable & ~(difference <= allowed)
+    if wrong.any():  # Only then is it worth running the model eight more times.
+        # Rounding inside the source acts like a nudge to its input, which the layers may magnify.
+        nudges = (1 + _EPSILON * random.normal(size=rows.shape) for _ in range(4))
+        noise = np.max([np.abs(residual_of(rows * nudge) - residual) for nudge in nudges], axis=0)
+        allowed += _ROUNDINGS * (noise + _rounding_of_sums(model, rows, random))
+        wrong &= ~(difference <= allowed)
+    failed = wrong.any(axis=1)
+    is_rare = 0 < failed.sum() <= max(1, _MAX_FLIPPED_SHARE * len(rows))
+    if is_rare and _is_near_a_step(network, inputs[failed]).all():
+        return np.empty(0)
+    return difference[wrong]
 
 
 def _rounding_of_sums(model: Autoencoder, rows: Floats, random: np.random.Generator) -> Floats:

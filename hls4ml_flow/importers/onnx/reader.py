@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx.helper import tensor_dtype_to_np_dtype
 
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.frameworks import in_batches
@@ -89,6 +90,7 @@ class _Reader:
         self._sessions: dict[int, Callable[[dict[str, Any]], Any]] = {}
 
     def _batch_axis(self, info: onnx.ValueInfoProto) -> int | None:
+        """None for a lone vector, and 1 for an input that a recurrent layer reads steps first."""
         return None if len(_dimensions(info)) == 1 else int(info.name in self._steps_first)
 
     def example_shape(self, info: onnx.ValueInfoProto) -> Shape:
@@ -148,16 +150,19 @@ class _Reader:
             name = self._model.graph.output[position].name
             self._sessions[position] = onnx_session(self._model, name, self._substitutes)
 
-        def run(batches: list[Floats]) -> Floats:
-            feeds = {}
-            for info, x in zip(self.inputs, batches, strict=True):
-                dtype = onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
-                axis, batch = self._batch_axis(info), x.astype(dtype)
-                feeds[info.name] = batch[0] if axis is None else np.moveaxis(batch, 0, axis).copy()
-            result = np.moveaxis(self._sessions[position](feeds), self._output_axes[position], 0)
-            return result.reshape(self._batch, -1)
+        names = [info.name for info in self.inputs]
+        axes = [self._batch_axis(info) for info in self.inputs]
+        types = [tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type) for info in self.inputs]
 
-        return in_batches(run, inputs, self._batch)
+        def run(batches: list[Floats]) -> Floats:
+            feeds = {
+                name: x[0] if axis is None else x.swapaxes(0, axis).copy()
+                for name, axis, x in zip(names, axes, batches, strict=True)
+            }
+            result, axis = self._sessions[position](feeds), self._output_axes[position]
+            return (np.moveaxis(result, axis, 0) if axis else result).reshape(self._batch, -1)
+
+        return in_batches(run, list(map(np.asarray, inputs, types)), self._batch)
 
 
 def _blocked(piece: str, where: str) -> Blocked:
