@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from hls4ml_flow.data.dataset import Roles
-from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.importers.keras.reader import read_keras
 from hls4ml_flow.importers.keras.runtime import floats, need
 from hls4ml_flow.importers.source import Blocked, Options, refusal
@@ -70,13 +68,3 @@ def assert_reloads(model, path, rows=None, tolerance=1e-4):
     source = saved(model, path)
     assert_computes(source, rows, model(rows.astype(np.float32)), tolerance)
     return source
-
-
-def rows_as_dataset(rows):
-    return read_dataset(rows, Roles())
-
-
-def scores(imported, rows):
-    """`rows` may be windows."""
-    inputs = ((rows - imported.mean) / imported.scale).reshape(len(rows), -1)
-    return imported.network.scores(imported.network.run(inputs))[0]

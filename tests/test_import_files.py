@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from test_import_onnx import (
+from import_support import (
     MEAN,
     ROWS,
     SPREAD,

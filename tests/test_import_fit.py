@@ -2,16 +2,13 @@
 
 import numpy as np
 import pytest
-from test_import_onnx import load
+import torch
+from import_support import load, scores
+from random_networks import export, windows_of
+from torch import nn
 
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.model import read_structure
-
-torch = pytest.importorskip("torch")
-nn = torch.nn
-
-from random_networks import export, windows_of  # noqa: E402
-from test_import_pytorch_layers import scores  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -54,7 +51,7 @@ def test_the_healthy_rows_tell_the_time_axis(tmp_path, shape, features, axis):
     imported = load(model, rows, window=8)
     assert f"8 rows x {features} features, time {axis}. Its error" in told(imported)
     expected = (x.flatten(1) - module(x)).square().mean(1)
-    np.testing.assert_allclose(scores(imported, rows), expected, rtol=1e-3)
+    np.testing.assert_allclose(scores(imported, windows), expected, rtol=1e-3)
 
 
 def test_a_guess_is_named_and_the_option_settles_it(tmp_path):

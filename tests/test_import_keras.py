@@ -9,15 +9,18 @@ import zipfile
 import h5py
 import numpy as np
 import pytest
-from keras_support import chain, functional, keras, rows_as_dataset, scores, trained
+from import_support import load, scores
+from keras_support import chain, functional, keras, trained
 
+from hls4ml_flow.data.dataset import Roles
+from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.keras.runtime import need
 from hls4ml_flow.importers.model import import_model, read_structure
 
 L = keras.layers
 ROWS = np.random.default_rng(0).normal(size=(60, 6))
-DATA = rows_as_dataset(ROWS)
+DATA = read_dataset(ROWS, Roles())
 
 
 class Sampling(L.Layer):
@@ -54,7 +57,8 @@ def test_a_custom_sampling_layer_becomes_its_mean(is_live, tmp_path):
     mean, log_variance = map(np.asarray, latent(ROWS))
     divergence = (mean**2 + np.exp(log_variance) - log_variance - 1).sum(axis=1) / 2
     assert_scores(imported, ROWS, error_of(plain, ROWS) + 0.5 * divergence)
-    assert any("assumed" in note and "z = z_mean" in note for note in imported.notes)
+    (note,) = (note for note in imported.notes if "z = " in note)
+    assert "assumed" in note and "z = z_mean" in note
 
 
 @pytest.mark.parametrize("form", ["live", ".keras", ".h5"])
@@ -115,7 +119,7 @@ def test_values_near_1500_are_normalized_ahead_of_the_network(tmp_path):
     scale.adapt(rows)
     restore.adapt(rows)
     (model := chain((6,), scale, dense(), restore)).save(path := tmp_path / "model.keras")
-    imported = import_model(path, rows_as_dataset(rows))
+    imported = load(path, rows)
     np.testing.assert_allclose(imported.mean, 1500, atol=1)
     np.testing.assert_allclose(scores(imported, rows), error_of(model, rows), rtol=2e-3)
 
@@ -312,7 +316,7 @@ def test_reading_prints_nothing(tmp_path):
 def test_the_mlperf_reference_model(shared):
     frames = np.fromfile(shared / "models/mlperf_ad01_input.bin", np.float32).reshape(200, 128)
     rows = np.hstack([frames[at : 196 + at] for at in range(5)]).astype(np.float64)
-    imported = import_model(shared / "models/mlperf_ad01.h5", rows_as_dataset(rows))
+    imported = load(shared / "models/mlperf_ad01.h5", rows)
     assert scores(imported, rows).mean() == pytest.approx(9.49, abs=0.005)
 
 
@@ -324,7 +328,7 @@ def test_published_recurrent_models(files, features, shared):
     paths = [shared / "models" / f"{name}.keras" for name in files]
     rows = np.random.default_rng(0).uniform(size=(60, features))
     decoder = paths[1] if paths[1:] else None
-    imported = import_model(paths[0], rows_as_dataset(rows), decoder=decoder)
+    imported = load(paths[0], rows, decoder=decoder)
     windows = result = rows.reshape(2, 30, features)
     for path in paths:
         model = keras.saving.load_model(path, {"Custom>Sampling": Sampling}, compile=False)

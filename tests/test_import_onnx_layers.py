@@ -3,8 +3,8 @@
 import numpy as np
 import onnx
 import pytest
+from import_support import ROWS, Sketch, assert_same_score, load, mean_squared_error, scores
 from onnxruntime import quantization
-from test_import_onnx import ROWS, Sketch, assert_same_score, load, mean_squared_error, scores
 
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.network.builder import GraphBuilder
@@ -80,9 +80,7 @@ def test_a_loop_stays_a_loop(tmp_path):
         SEQUENCES[0],
     )
     expected = mean_squared_error(sketch.path, SEQUENCES[:1]).mean()
-    rows = (SEQUENCES[0] - imported.mean) / imported.scale
-    score, _ = imported.network.scores(imported.network.run(rows.reshape(1, -1)))
-    np.testing.assert_allclose(score, expected, rtol=1e-5)
+    np.testing.assert_allclose(scores(imported, SEQUENCES[:1]), expected, rtol=1e-5)
     assert [len(node.items) for node in imported.network.nodes if node.kind == "loop"] == [8]
 
 

@@ -2,15 +2,14 @@ import copy
 
 import numpy as np
 import pytest
-from test_import_onnx import load, scores
+import torch
+from import_support import load, scores
+from torch import nn
 
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.model import import_model
-
-torch = pytest.importorskip("torch")
-nn = torch.nn
 
 ROWS = 1500 + 3 * np.random.default_rng(0).normal(size=(101, 6))
 DATASET = read_dataset(ROWS, Roles())
@@ -36,10 +35,9 @@ class Autoencoder(nn.Module):
 def assert_same_score(imported, module):
     with torch.no_grad():
         reconstruction = copy.deepcopy(module).eval().double()(torch.tensor(ROWS))[1].numpy()
-    network = imported.network
-    score, _ = network.scores(network.run((ROWS - imported.mean) / imported.scale))
-    np.testing.assert_allclose(score, np.mean((ROWS - reconstruction) ** 2, axis=1), rtol=1e-5)
-    layers = [node.name for node in network.nodes if node.kind == "dense"]
+    expected = np.mean((ROWS - reconstruction) ** 2, axis=1)
+    np.testing.assert_allclose(scores(imported, ROWS), expected, rtol=1e-5)
+    layers = [node.name for node in imported.network.nodes if node.kind == "dense"]
     assert layers == ["encoder_0", "encoder_4", "decoder_0", "decoder_2"]
 
 

@@ -4,18 +4,16 @@ import copy
 
 import numpy as np
 import pytest
-from test_import_onnx import load
+import torch
+from import_support import load
+from random_networks import MAX_MACS, Apply, export, random_network, windows_of
+from torch import nn
 
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.model import import_model, read_structure
 from hls4ml_flow.network.graph import Activation, Dense, Gather, Loop, every_node
-
-torch = pytest.importorskip("torch")
-nn = torch.nn
-
-from random_networks import MAX_MACS, Apply, export, random_network, windows_of  # noqa: E402
 
 WINDOW, FEATURES = 8, 3
 ROWS = np.random.default_rng(0).normal(size=(60, FEATURES))

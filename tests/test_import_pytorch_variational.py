@@ -4,15 +4,13 @@ import runpy
 
 import numpy as np
 import pytest
-from test_import_onnx import ROWS, load, scores
+import torch
+from import_support import ROWS, load, scores
+from random_networks import Apply, export
+from safetensors.torch import save_file
+from torch import nn
 
 from hls4ml_flow.errors import FlowError
-
-torch = pytest.importorskip("torch")
-nn = torch.nn
-
-from random_networks import Apply, export  # noqa: E402
-from safetensors.torch import save_file  # noqa: E402
 
 X = torch.tensor(ROWS, dtype=torch.float32)
 SAMPLERS = {
@@ -31,7 +29,7 @@ def Decoder():
     return nn.Linear(2, 6)
 
 class Whole(nn.Module):
-    def __init__(self, width=6):
+    def __init__(self):
         super().__init__()
         self.encoder, self.decoder = Encoder(), Decoder()
 
@@ -190,6 +188,13 @@ def test_two_state_dicts_one_of_them_safetensors(tmp_path, saved):
     save_file(module.decoder.state_dict(), decoder := tmp_path / "decoder.safetensors")
     imported = load(tmp_path / "encoder.pth", decoder=decoder, arch=f"{file}:Encoder,Decoder")
     assert_scores(imported, expected)
+
+
+def test_a_safetensors_file_that_is_cut_short(tmp_path, saved):
+    save_file(saved[0].state_dict(), path := tmp_path / "model.safetensors")
+    path.write_bytes(path.read_bytes()[:-4])
+    with pytest.raises(FlowError, match="cut short"):
+        load(path, arch=f"{saved[2]}:Whole")
 
 
 def test_a_whole_pickled_module_is_refused(tmp_path, saved):

@@ -3,15 +3,14 @@
 import numpy as np
 import pytest
 from hls4ml_flow.models import qkeras_autoencoder
+from import_support import load, scores
 from keras_support import (
     assert_computes,
     assert_reloads,
     chain,
     examples,
     keras,
-    rows_as_dataset,
     saved,
-    scores,
     traced,
     trained,
 )
@@ -20,7 +19,6 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.keras.layers import QKERAS_LAYERS
 from hls4ml_flow.importers.keras.reader import read_keras
 from hls4ml_flow.importers.keras.runtime import need
-from hls4ml_flow.importers.model import import_model
 from hls4ml_flow.importers.source import Options
 from hls4ml_flow.network.graph import Dense, Grid
 
@@ -135,7 +133,7 @@ def test_the_mlperf_entry_reconstructs_exactly_as_qkeras_does(shared):
     path = shared / "models/hls4ml_ad08_qkeras.h5"
     frames = np.fromfile(shared / "models/mlperf_ad01_input.bin", np.float32).reshape(200, 128)
     rows = np.hstack([frames[:-1, ::4], frames[1:, ::4]]).astype(np.float64)
-    imported = import_model(path, rows_as_dataset(rows))
+    imported = load(path, rows)
     assert scores(imported, rows).mean() == pytest.approx(8.84, abs=0.005)
     layers = [node for node in imported.network.nodes if isinstance(node, Dense)]
     assert [layer.exact for layer in layers] == [True] * 6

@@ -11,6 +11,7 @@ from hls4ml_flow.training.options import PLAIN
 
 SENSORS = [f"c{5 + number}" for number in (2, 3, 4, 7, 8, 9, 11, 12, 13, 14, 15, 17, 20, 21)]
 SETTINGS = ["c3", "c4", "c5"]
+QKERAS_ENTRY = "hls4ml_ad08_qkeras.h5"
 
 
 def test_a_plain_autoencoder_passes_on_all_of_fd002(shared, tmp_path):
@@ -29,19 +30,24 @@ def test_a_plain_autoencoder_passes_on_all_of_fd002(shared, tmp_path):
     assert_pushes_alarm(folder, some, SENSORS, {name: healthy[name].std() for name in SENSORS})
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_published_models_pass(shared, tmp_path, name):
-    models = shared / "models"
-    report = verify(build(models / name, tmp_path, **build_options(models, name)).folder)
+def verified(model, folder):
+    design = build(model, folder, **build_options(model.parent, model.name))
+    report = verify(design.folder)
     assert report.passed, report.failures
+    return design
 
 
-def test_the_qkeras_entry_reconstructs_exactly_as_qkeras_does(shared, tmp_path):
+@pytest.mark.parametrize("name", [name for name in MODELS if name != QKERAS_ENTRY])
+def test_published_models_pass(shared, tmp_path, name):
+    verified(shared / "models" / name, tmp_path)
+
+
+def test_the_qkeras_entry_passes_and_reconstructs_exactly_as_qkeras_does(shared, tmp_path):
     """`verify` ties the RTL to the integer reference, and this ties that to QKeras."""
     from qkeras.utils import load_qmodel
 
-    model = shared / "models" / "hls4ml_ad08_qkeras.h5"
-    design = build(model, tmp_path, **build_options(model.parent, model.name))
+    model = shared / "models" / QKERAS_ENTRY
+    design = verified(model, tmp_path)
     front, network = design.fixed.front, design.fixed.network
     tensors = network.run(front.prepare(front.encode(design.rows())).inputs)
     inputs, residual = (
