@@ -14,7 +14,10 @@ from import_support import (
     scores,
 )
 
+from hls4ml_flow.data.dataset import Roles
+from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
+from hls4ml_flow.importers.model import import_model
 
 
 @pytest.mark.parametrize("form", ["mapping", "json", "npz"])
@@ -77,15 +80,16 @@ def test_damaged_files_never_give_a_traceback(tmp_path):
     sketch = Sketch(tmp_path)
     path = sketch.save(sketch.autoencoder(sketch("Reshape", "x", [-1, 6])))
     content, random = path.read_bytes(), np.random.default_rng(0)
+    dataset = read_dataset(ROWS[:20], Roles())
     for length in range(0, len(content) - 30, 7):
         path.write_bytes(content[:length])
         with pytest.raises(FlowError, match="cut short"):
-            load(path)
+            import_model(path, dataset)
     for _ in range(200):
         mutated = bytearray(content)
         mutated[random.integers(len(content))] = random.integers(256)
         path.write_bytes(mutated)
         try:
-            assert not np.isnan(scores(load(path), ROWS)).any()
+            assert not np.isnan(scores(import_model(path, dataset), ROWS)).any()
         except FlowError as error:
             assert str(error).endswith(".")

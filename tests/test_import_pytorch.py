@@ -69,6 +69,29 @@ def test_a_module_that_its_export_misrepresents_is_stopped():
         import_model(TwoFaced(6, 6), DATASET)
 
 
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_a_module_that_holds_computed_tensors_from_its_training():
+    class Keeping(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder, self.decoder = nn.utils.weight_norm(nn.Linear(6, 2)), nn.Linear(2, 6)
+
+        def forward(self, x):
+            latent = self.encoder(x)
+            self.penalty = latent.square().sum()
+            return self.decoder(latent)
+
+    module, x = Keeping(), torch.tensor(ROWS).float()
+    expected = (x - module(x)).square().mean(1).detach()
+    np.testing.assert_allclose(scores(import_model(module, DATASET), ROWS), expected, rtol=1e-4)
+    assert module.penalty.requires_grad
+
+
+def test_an_input_shape_has_no_batch_axis():
+    with pytest.raises(FlowError, match=r"--input-shape is \[-1, 6\].*without the batch axis"):
+        import_model(nn.Linear(6, 6), DATASET, input_shape=[-1, 6])
+
+
 def test_feature_count_must_match():
     with pytest.raises(FlowError, match=r"takes 4 features, and the data has 6: c1, .*--ignore"):
         import_model(nn.Linear(4, 4), DATASET)

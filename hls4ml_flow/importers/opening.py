@@ -63,6 +63,10 @@ def open_model(model: Model, decoder: "Model | None", options: Options) -> Sourc
     check_window(options.window)
     if options.time_axis not in (None, *TIME_AXES):
         raise FlowError(f"--time-axis is {options.time_axis!r}. Give {' or '.join(TIME_AXES)}.")
+    if any(size < 1 for size in options.input_shape or ()):
+        raise FlowError(
+            f"--input-shape is {options.input_shape}. Give positive sizes, without the batch axis."
+        )
     if decoder is None:
         return _open(model, options)
     first = last = options.arch

@@ -53,7 +53,7 @@ def read_scaler(scaler: Scaler | None, features: Sequence[str]) -> tuple[Floats,
 
 def _load(path: Path) -> Mapping[str, ArrayLike]:
     if not path.is_file():
-        raise FlowError(f"The scaler {path} does not exist. Check the name given to --scaler.")
+        raise FlowError(f"The scaler {path} is not a file. Check the name given to --scaler.")
     suffix = path.suffix.lower()
     if suffix not in {".npz", ".json"}:
         raise FlowError(f"{path} is not opened, because a pickled scaler can run code. {_REMEDY}")

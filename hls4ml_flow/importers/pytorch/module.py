@@ -48,12 +48,25 @@ class _WithoutNoise(TorchFunctionMode):
         return result
 
 
+class _Detaching(TorchFunctionMode):
+    """PyTorch will not copy a computed tensor, such as a KL term that `forward` keeps on `self`."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return function(*args, **(kwargs or {}))
+
+
 def read_module(original: torch.nn.Module, options: Options) -> Source:
     what = f"The model {type(original).__name__}"
     check_limits(what, parameters=sum(weights.numel() for weights in original.parameters()))
     is_double = any(weights.dtype == torch.float64 for weights in original.parameters())
     dtype = torch.float64 if is_double else torch.float32
-    module = copy.deepcopy(original).to("cpu", dtype).eval()
+    with _Detaching():
+        module = copy.deepcopy(original)
+    module.to("cpu", dtype).eval()
     with _running():
         example = _example(module, dtype, options, what)
         is_transposable = _is_transposable(module, example, options, what)
