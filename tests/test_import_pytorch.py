@@ -2,15 +2,14 @@ import copy
 
 import numpy as np
 import pytest
-from test_import_onnx import load, scores
+import torch
+from import_support import load, scores
+from torch import nn
 
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.model import import_model
-
-torch = pytest.importorskip("torch")
-nn = torch.nn
 
 ROWS = 1500 + 3 * np.random.default_rng(0).normal(size=(101, 6))
 DATASET = read_dataset(ROWS, Roles())
@@ -36,10 +35,9 @@ class Autoencoder(nn.Module):
 def assert_same_score(imported, module):
     with torch.no_grad():
         reconstruction = copy.deepcopy(module).eval().double()(torch.tensor(ROWS))[1].numpy()
-    network = imported.network
-    score, _ = network.scores(network.run((ROWS - imported.mean) / imported.scale))
-    np.testing.assert_allclose(score, np.mean((ROWS - reconstruction) ** 2, axis=1), rtol=1e-5)
-    layers = [node.name for node in network.nodes if node.kind == "dense"]
+    expected = np.mean((ROWS - reconstruction) ** 2, axis=1)
+    np.testing.assert_allclose(scores(imported, ROWS), expected, rtol=1e-5)
+    layers = [node.name for node in imported.network.nodes if node.kind == "dense"]
     assert layers == ["encoder_0", "encoder_4", "decoder_0", "decoder_2"]
 
 
@@ -69,6 +67,29 @@ def test_a_module_that_its_export_misrepresents_is_stopped():
 
     with pytest.raises(FlowError, match="differs from PyTorch"):
         import_model(TwoFaced(6, 6), DATASET)
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_a_module_that_holds_computed_tensors_from_its_training():
+    class Keeping(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder, self.decoder = nn.utils.weight_norm(nn.Linear(6, 2)), nn.Linear(2, 6)
+
+        def forward(self, x):
+            latent = self.encoder(x)
+            self.penalty = latent.square().sum()
+            return self.decoder(latent)
+
+    module, x = Keeping(), torch.tensor(ROWS).float()
+    expected = (x - module(x)).square().mean(1).detach()
+    np.testing.assert_allclose(scores(import_model(module, DATASET), ROWS), expected, rtol=1e-4)
+    assert module.penalty.requires_grad
+
+
+def test_an_input_shape_has_no_batch_axis():
+    with pytest.raises(FlowError, match=r"--input-shape is \[-1, 6\].*without the batch axis"):
+        import_model(nn.Linear(6, 6), DATASET, input_shape=[-1, 6])
 
 
 def test_feature_count_must_match():

@@ -4,18 +4,16 @@ import copy
 
 import numpy as np
 import pytest
-from test_import_onnx import load
+import torch
+from import_support import load
+from random_networks import MAX_MACS, Apply, export, random_network, windows_of
+from torch import nn
 
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.model import import_model, read_structure
 from hls4ml_flow.network.graph import Activation, Dense, Gather, Loop, every_node
-
-torch = pytest.importorskip("torch")
-nn = torch.nn
-
-from random_networks import MAX_MACS, Apply, export, random_network, windows_of  # noqa: E402
 
 WINDOW, FEATURES = 8, 3
 ROWS = np.random.default_rng(0).normal(size=(60, FEATURES))
@@ -288,7 +286,7 @@ def test_conditions_are_the_trailing_features(path, film, window):
     np.testing.assert_allclose(scores(imported, rows), expected, rtol=1e-5)
     contributions = run(imported, rows)[imported.network.contributions].reshape(-1, window, 5)
     assert contributions.any(axis=(0, 1)).tolist() == [True, True, True, False, False]
-    assert "not reconstructed, are c4, c5" in imported.notes[-1]
+    assert imported.notes[-1].endswith("takes c4, c5.")
 
 
 def test_a_module_with_its_steps_first_is_refused():

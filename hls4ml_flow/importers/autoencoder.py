@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,17 +11,28 @@ import numpy as np
 from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.importers.layout import Layout
-from hls4ml_flow.importers.source import Blocked, Options, Outputs, Source, Unsupported, refusal
+from hls4ml_flow.importers.source import (
+    VARIANCE,
+    Blocked,
+    Options,
+    Outputs,
+    Source,
+    Unsupported,
+    blocked_by,
+    refusal,
+)
 from hls4ml_flow.network.builder import GraphBuilder
 from hls4ml_flow.network.graph import INPUT, Dense, Graph, apply_node, every_node, run_nodes
 from hls4ml_flow.network.tensor import Tensor
 from hls4ml_flow.records import Floats, Ints
 
 _RECONSTRUCTION = re.compile(r"recon|hat|decod", re.IGNORECASE)
+_ABOUT_IT = re.compile(f"err|loss|score|resid|diff|{VARIANCE}|std|sigma", re.IGNORECASE)
+"""As in `reconstruction_error` and `decoder_log_var`, which have its size too."""
 
 
 class UnsupportedModelError(FlowError):
-    def __init__(self, causes: set[Unsupported], what: str) -> None:
+    def __init__(self, causes: frozenset[Unsupported], what: str) -> None:
         super().__init__(*refusal(causes, what).args)
         self.causes = sorted(causes)
 
@@ -87,7 +98,7 @@ class Autoencoder:
         if (count := len(traced.outputs)) > 1:
             name = traced.outputs[traced.position][0]
             notes.append(f"Of the model's {count} outputs, {name!r} is the reconstruction.")
-        if traced.builder.samples and not any("z = mean" in note for note in notes):
+        if traced.builder.samples and not any(" z = " in note for note in notes):
             notes.append("The model draws a random sample, and is deployed with z = mean.")
         return notes
 
@@ -120,12 +131,16 @@ class Autoencoder:
                     f"--output is {wanted!r}, which is no reconstruction among the outputs "
                     f"{list_names(names)} of {what}. Give a name, or a position from 0."
                 )
-        fitting = [at for at in fitting if _RECONSTRUCTION.search(names[at])] or fitting
-        refuse_blocked([outputs[at][1] for at in fitting or range(len(outputs))], what)
+        named = [at for at in fitting if _RECONSTRUCTION.search(names[at])]
+        fitting = [at for at in named if not _ABOUT_IT.search(names[at])] or fitting
+        if blocked := blocked_by(outputs[at][1] for at in fitting or range(len(outputs))):
+            raise UnsupportedModelError(blocked.causes, what)
         if not fitting:
+            remedy = "Export the encoder and decoder together, without a score, or give --decoder."
+            if len(inputs := [name for name, _ in self.source.inputs]) > 1:
+                remedy += f" The features must be the first of its inputs: {list_names(inputs)}."
             raise FlowError(
-                f"No output of {what} is a reconstruction of its {size} inputs. Export the "
-                "encoder and decoder together, without a score, or give --decoder."
+                f"No output of {what} is a reconstruction of its {size} inputs. {remedy}"
             )
         if len(fitting) > 1:
             raise FlowError(
@@ -133,8 +148,3 @@ class Autoencoder:
                 "be the reconstruction. Give its name, or its position from 0, with --output."
             )
         return fitting[0]
-
-
-def refuse_blocked(values: Sequence[Tensor | Blocked], what: str) -> None:
-    if causes := {cause for x in values if isinstance(x, Blocked) for cause in x.causes}:
-        raise UnsupportedModelError(causes, what)

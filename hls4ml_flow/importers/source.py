@@ -18,7 +18,9 @@ TIME_AXES = ("first", "last")
 USE_SUPPORTED_LAYERS = "Build the model from the layers in docs/models.md."
 
 _MEAN = re.compile(r"mean|(?<![a-z])(mu|loc)(?![a-z])", re.IGNORECASE)
-_SPREAD = re.compile(r"var|sigma|std|scale", re.IGNORECASE)
+VARIANCE, DEVIATION = "var(?!iational)", "std|sigma|scale"
+"""Patterns for the names of a Gaussian's spread."""
+_SPREAD = re.compile(f"{VARIANCE}|{DEVIATION}", re.IGNORECASE)
 
 Shape = tuple[int | None, ...]
 """Of one example, so without the batch axis. None is a free length."""
@@ -91,8 +93,12 @@ class Source:
     """Whether opening it with time last gives another shape of input, which it takes as well."""
 
 
-Reader = Callable[[Any, Options], Source]
-"""Takes a path."""
+def check_limits(what: str, *, parameters: int = 0, nodes: int = 0) -> None:
+    if parameters > MAX_PARAMETERS or nodes > MAX_NODES:
+        raise FlowError(
+            f"{what} is past the limits of {MAX_PARAMETERS:,} parameters and {MAX_NODES:,} nodes. "
+            "Use a smaller model."
+        )
 
 
 def choose_mean(
