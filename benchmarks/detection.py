@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.datasets import CALIBRATION, LOADERS, SPLITS, TEST, TRAINING, Benchmark
-from hls4ml_flow.commands.train import load_model_folder, train
+from hls4ml_flow.commands.train import train
 from hls4ml_flow.console import console
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.errors import FlowError
@@ -26,7 +26,7 @@ from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.quantize.search import quantize_monitor
 from hls4ml_flow.training.baselines import without_roles
 from hls4ml_flow.training.fitting import calibrate_held_out
-from hls4ml_flow.training.folder import TrainedModel
+from hls4ml_flow.training.folder import TrainedModel, load_model_folder
 from hls4ml_flow.training.metrics import Figures, has_score, measure
 from hls4ml_flow.training.options import PLAIN
 from hls4ml_flow.training.regimes import healthy_rows

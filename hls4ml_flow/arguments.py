@@ -41,12 +41,14 @@ _FOLDER = _option("folder", "DIR", "a folder from `build`")
 _DATA = _option("data", "DATA", "one or more tables, arrays or recordings", nargs="+")
 _SEED = _option("--seed", "N", "of everything random", int)
 _RATE = _option("--false-alarm-rate", "SHARE", "of healthy rows that may alarm", float)
+_RELEARN = _switch("--relearn", "learn every machine's baseline from these rows")
+_LABEL = _option("--label", "COL", "0 or empty means healthy")
 _ROLES = [
     _option("--features", "A,B,C", "the inputs or channels, in order", _names, action="extend"),
     _option("--ignore", "COL", "a column that is no feature", _names, action="extend"),
     _option("--condition", "COL", "an operating condition; repeatable", _names, action="extend"),
     _option("--unit", "COL", "which machine a row is from"),
-    _option("--label", "COL", "0 or empty means healthy"),
+    _LABEL,
 ]
 _WAVEFORMS = [
     _option("--hop", "N", "samples from one window to the next; half a window by default", int),
@@ -62,6 +64,7 @@ _WAVEFORMS = [
     _option("--recording", "COL", "changes where a table's next recording starts"),
 ]
 _SEQUENCE = _option("--sequence", "N", "windows of waveform that make one input", int)
+_WINDOW = _option("--window", "N", "samples in a window, or a table's rows in one input", int)
 _FEATURES = [
     _DATA,
     _option("--out", "CSV", "the file to write", required=True),
@@ -77,20 +80,18 @@ _TRAIN = [
     *_WAVEFORMS,
     _SEQUENCE,
     _choice("--conditioning", "regression regime global", "how conditions are removed"),
-    (
+    _switch(
         "--no-interpolate",
-        {
-            "action": "store_false",
-            "dest": "interpolate",
-            "help": "add no regimes between trained ones",
-        },
+        "add no regimes between trained ones",
+        dest="interpolate",
+        action="store_false",
     ),
     _switch("--discover-regimes", "find regimes in the features"),
     _switch("--keep-outliers", "train on every healthy row, however far from the others"),
     _option("--baseline-rows", "N", "that each machine learns its baseline from; 0 for none", int),
     _option("--smoothing-shift", "K", "smooth each machine by a factor of 2^-K", int),
     _choice("--form", "dense conv lstm gru", "the kind of layers"),
-    _option("--window", "N", "samples in a window, or a table's rows in one input", int),
+    _WINDOW,
     _choice("--model", "ae vae", "the kind of autoencoder"),
     _option("--hidden", "N,N", "the encoder's hidden layers, mirrored in the decoder", _sizes),
     _option("--latent", "N", "the bottleneck's size", int),
@@ -115,7 +116,7 @@ _MODEL = [
     _option("--decoder", "FILE", "the second half, if MODEL is only the encoder"),
     _option("--arch", "FILE.py:CLASS", "the module that a PyTorch state dict belongs to"),
     _option("--input-shape", "N,N", "of one input, where the file does not say", _sizes),
-    _option("--window", "N", "samples in a window, or a table's rows in one input", int),
+    _WINDOW,
     _choice("--time-axis", "first last", "where the rows lie in one input, if that cannot be told"),
     _option("--output", "NAME", "the reconstruction, where that cannot be told"),
     _option("--z-mean", "NAME", "a VAE's mean, where that cannot be told"),
@@ -131,13 +132,16 @@ _FLOAT_MONITOR = [
     _option("--threshold", "X", "one threshold for all conditions", float),
     _RATE,
 ]
+_TARGET = [
+    _option("--board", "BOARD", "size the design to fit this board: a name, or a .toml file"),
+    _option("--clock", "MHZ", "the clock that times refer to", float),
+]
 _EXPLORE = [
     *_FLOAT_MONITOR,
     _option("--out", "DIR", "the folder for the table and the plot; `exploration` by default"),
     _option("--multipliers", "N,N", "the engine sizes to try", _sizes),
     _option("--tolerances", "SHARE,SHARE", "the score errors to try", _numbers),
-    _option("--board", "BOARD", "size each design to fit this board: a name, or a .toml file"),
-    _option("--clock", "MHZ", "the clock that times refer to", float),
+    *_TARGET,
     _option("--jobs", "N", "to run at once; one for each core by default", int),
     _option("--scheduler", "ADDRESS", "run the jobs on this Dask cluster"),
     _SEED,
@@ -149,8 +153,7 @@ _BUILD = [
     _option("--latency", "TIME", "the smallest engine this quick: 3us, or cycles"),
     _option("--rate", "HZ", "the smallest engine that takes this many rows a second", float),
     _switch("--unrolled", "logic for every weight, and a result in every cycle"),
-    _option("--board", "BOARD", "size the design to fit this board: a name, or a .toml file"),
-    _option("--clock", "MHZ", "the clock that times refer to", float),
+    *_TARGET,
     _option("--like", "DIR", "make an update for the hardware of this deployed build"),
     _option("--spare-bits", "N", "widen the hardware, to leave room for later updates", int),
     _switch("--fit-weights", "narrow the weights even where rows are few"),
@@ -201,12 +204,20 @@ COMMANDS = {
             _DATA,
             _option("--out", "CSV", "the file to write", required=True),
             _choice("--with", "float fixed hls rtl", "what computes the scores", dest="using"),
-            _switch("--relearn", "learn every machine's baseline from these rows"),
+            _RELEARN,
         ],
     ),
     "evaluate": (
         "measure detection on labelled rows, beside simpler methods",
-        [_FOLDER, _DATA, _ROLES[-1], _option("--wear", "COL", "rises with wear"), _RATE, _SEED],
+        [
+            _FOLDER,
+            _DATA,
+            _LABEL,
+            _option("--wear", "COL", "rises with wear"),
+            _RELEARN,
+            _RATE,
+            _SEED,
+        ],
     ),
     "ip": ("package a build's RTL as Vivado IP again, after an edit", [_FOLDER]),
     "project": ("write a board's project, without running it", _ON_BOARD),

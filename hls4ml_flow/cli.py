@@ -6,7 +6,6 @@ import sys
 import tomllib
 from argparse import ArgumentParser
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import hls4ml_flow
@@ -42,8 +41,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: list[str]) -> int:
     root = parser()
-    # make passes a home folder unexpanded.
-    argv = [str(expanded(word)) if word.startswith("~/") else word for word in argv]
     options = vars(root.parse_args([*argv, *_configured(argv)]))
     command = options.pop("command")
     if options.pop("version", False):
@@ -59,19 +56,13 @@ def _run(argv: list[str]) -> int:
 
 
 def _show(command: str, result: Any, options: dict[str, Any]) -> int:
-    if command == "verify":
+    if command in ("verify", "inspect", "evaluate", "explore"):
         result.show()
+    if command == "verify":
         return 0 if result.passed else GATE_FAILED
     if command == "inspect":
-        result.show()
         return BAD_INPUT if result.unsupported else 0
-    if command == "evaluate":
-        from hls4ml_flow.commands.evaluate import print_evaluation
-
-        print_evaluation(result)
-    elif command == "explore":
-        result.show()
-    elif command == "score":
+    if command == "score":
         print(
             f"Wrote {options['out']}: {result.total():,} rows, of which {result['healthy']:,} are "
             f"healthy, {result['alarm']:,} alarm and {result['other']:,} have another status."
@@ -88,7 +79,7 @@ def _show(command: str, result: Any, options: dict[str, Any]) -> int:
 def _configured(argv: list[str]) -> list[str]:
     """The options in `--config` that the command line does not give itself, as arguments."""
     finder = ArgumentParser(prog="hls4ml-flow", add_help=False, allow_abbrev=False)
-    finder.add_argument("--config", type=Path)
+    finder.add_argument("--config", type=expanded)
     path = finder.parse_known_args(argv)[0].config
     if path is None or argv[0] not in COMMANDS:
         return []

@@ -1,7 +1,9 @@
 import inspect
 import json
+import shutil
 import subprocess
 import sys
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -11,6 +13,8 @@ import hls4ml_flow
 from hls4ml_flow import build, score, verify
 from hls4ml_flow.arguments import FUNCTIONS, parser
 from hls4ml_flow.commands import build as build_command
+from hls4ml_flow.sources import FIRMWARE
+from hls4ml_flow.tools import cache_folder
 
 
 def contents(folder):
@@ -154,13 +158,48 @@ def test_options_come_from_a_toml_file_unless_given(small, tmp_path, cli):
     assert status == 2 and "multiplers" in output
 
 
+def keywords(function):
+    names = set()
+    for name, parameter in inspect.signature(function).parameters.items():
+        is_shared = parameter.kind is parameter.VAR_KEYWORD
+        names |= {*get_args(parameter.annotation)[0].__annotations__} if is_shared else {name}
+    return names
+
+
 def test_every_keyword_is_an_option():
     commands = parser()._subparsers._group_actions[0].choices
     for name, command in commands.items():
         options = {action.dest for action in command._actions} - {"help", "config"}
-        assert options == set(
-            inspect.signature(getattr(hls4ml_flow, FUNCTIONS.get(name, name))).parameters
-        ), name
+        assert options == keywords(getattr(hls4ml_flow, FUNCTIONS.get(name, name))), name
+
+
+@pytest.mark.parametrize("name", ["build", "explore", "features", "inspect", "train"])
+def test_an_unknown_keyword_is_refused(name, tmp_path):
+    paths = [tmp_path / "absent"] * (1 if name == "inspect" else 2)
+    with pytest.raises(TypeError, match=rf"{name}\(\) got an unexpected keyword argument 'lable'"):
+        getattr(hls4ml_flow, name)(*paths, lable="y")
+
+
+def test_every_path_may_start_with_a_tilde(small, tmp_path, cli, monkeypatch):
+    home = shutil.copytree(small, tmp_path / "home", ignore=shutil.ignore_patterns("build"))
+    monkeypatch.setenv("HLS4ML_FLOW_CACHE", str(cache_folder()))
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(FIRMWARE / "boards" / "ulx3s-85f.toml", home / "own.toml")
+    (home / "scaler.json").write_text('{"mean": 0, "scale": 1}')
+    (home / "flow.toml").write_text(
+        "[build]\ndata = '~/rows.csv'\ncondition = 'mode'\nscaler = '~/scaler.json'\n"
+    )
+    build = ["build", "~/model.onnx", "--config", "~/flow.toml"]
+    for arguments in (
+        ["inspect", "~/model.onnx"],
+        [*build, "--board", "~/own.toml", "--out=~/ip"],
+        [*build, "--like", "~/ip", "--out", "~/update"],
+        ["project", "~/ip", "--board", "~/own.toml"],
+        ["score", "~/update", "~/rows.csv", "--out", "~/scores.csv"],
+    ):
+        assert cli(*arguments)[0] == 0
+    assert [*tmp_path.iterdir()] == [home]
 
 
 def test_help_imports_nothing_slow():

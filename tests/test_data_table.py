@@ -215,7 +215,21 @@ def test_python_objects():
     assert_clean(dataset)
     assert_clean(read_dataset(Frame(), Roles()))
     assert_clean(read_dataset(VALUES, Roles(features=("a", "b", "c"))))
-    assert read_dataset(dataset, Roles(features=("other",))) is dataset
+    assert read_dataset(dataset, Roles(features=("x", "y", "z"))) is dataset
+
+
+def test_a_dataset_gives_its_features_by_name():
+    dataset = read_dataset(COLUMNS, Roles())
+    assert read_dataset(dataset, Roles(features=("c", "a"))).features[0].tolist() == [-3, 1.5]
+    with pytest.raises(FlowError, match=r"has the features a, b, c\. Give a, x"):
+        read_dataset(dataset, Roles(features=("a", "x")))
+
+
+def test_an_optional_label_is_read_from_the_files_that_have_it(tmp_path):
+    paths, roles = [tmp_path / "bare.csv", tmp_path / "worn.csv"], Roles(label="y")
+    paths[0].write_text("a\n1\n")
+    paths[1].write_text("a,y\n2,1\n")
+    assert read_dataset(paths, roles, labels_optional=True).faulty.tolist() == [False, True]
 
 
 def write_workbook(path):

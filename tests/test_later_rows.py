@@ -3,7 +3,8 @@ import pytest
 from hls4ml_flow.models import machine
 
 from hls4ml_flow import FlowError, build, score, verify
-from hls4ml_flow.commands.later_rows import rows_to_verify
+from hls4ml_flow.commands.later_rows import with_baselines
+from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.report.manifest import Manifest, changed_inputs
 
 
@@ -12,10 +13,15 @@ def test_verify_keeps_a_worn_machines_baseline_and_its_labels(fleet, fleet_model
     worn = np.flatnonzero(fleet["machine"] == fleet["machine"][fleet["label"] == 1][-1])[-30:]
     today = {name: column[worn] for name, column in fleet.items()}
     alarms = score(design.folder, today)["alarm"]
-    rows = rows_to_verify(design, today)
+    rows = with_baselines(design, read_dataset(today, design.roles))
     assert alarms.mean() > 0.5 and list(design.fixed.read(rows).alarm[-30:]) == list(alarms)
-    assert list(rows.faulty[-30:]) == list(today.pop("label") == 1) and rows.faulty.any()
-    assert not rows_to_verify(design, today).faulty.any()
+    assert list(rows.faulty[-30:]) == list(today["label"] == 1) and rows.faulty.any()
+    with pytest.raises(FlowError, match="Cannot tell whether 'red'"):
+        verify(design.folder, today | {"label": np.full(30, "red")})
+
+
+def test_a_build_from_other_rows_keeps_their_labels(fleet, fleet_model, tmp_path):
+    assert list(build(fleet_model, tmp_path, data=fleet).rows().faulty) == list(fleet["label"] == 1)
 
 
 @pytest.mark.parametrize("command", [score, verify])

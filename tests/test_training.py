@@ -10,10 +10,11 @@ import pytest
 from hls4ml_flow.models.machine import CONDITIONS, FEATURES, simulate, write_csv
 from training_data import fitted, fleet, noise, table
 
-from hls4ml_flow.commands.train import load_model_folder, train
+from hls4ml_flow.commands.train import train
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.readings import Status
 from hls4ml_flow.monitor.regimes import BETWEEN
+from hls4ml_flow.training.folder import load_model_folder
 from hls4ml_flow.training.options import Options
 
 pytest.importorskip("torch")
@@ -48,7 +49,8 @@ def test_a_folder_holds_the_model_and_every_row(tmp_path, capsys):
 
 def test_train_offers_every_option_with_its_default():
     parameters = inspect.signature(train).parameters
-    assert {name: parameters[name].default for name in Options.model_fields} == dict(Options())
+    defaults = Options().model_dump(exclude={"window"})  # That is among the data's options.
+    assert {name: parameters[name].default for name in defaults} == defaults
 
 
 def test_a_new_fleet_alarms_on_wear_and_rarely_otherwise(monitor):
@@ -219,7 +221,8 @@ def test_without_torch_a_folder_loads_and_training_names_the_extra(tmp_path):
         "    def find_spec(self, name, *_):\n"
         "        if name == 'torch': raise ModuleNotFoundError(name, name=name)\n"
         "sys.meta_path.insert(0, Absent())\n"
-        "from hls4ml_flow.commands.train import load_model_folder, train\n"
+        "from hls4ml_flow.commands.train import train\n"
+        "from hls4ml_flow.training.folder import load_model_folder\n"
         "train(load_model_folder(sys.argv[1])[1], sys.argv[1])"
     )
     result = subprocess.run(

@@ -1,6 +1,7 @@
 import csv
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import soundfile
 from hls4ml_flow.models import machine
 from hls4ml_flow.models.dense import save_onnx
 
-from hls4ml_flow import FlowError, build, evaluate, features, score, train
+from hls4ml_flow import FlowError, build, evaluate, features, score, train, verify
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.training import fitting
@@ -55,6 +56,25 @@ def test_evaluation_reads_labels_and_wear_from_the_manifest(manifest, design):
     found = evaluate(design.folder, manifest, wear="wear")
     assert found.faulty_rows == 6 * 31 and not found.unavailable
     assert found.methods["Fixed"].auc > 0.8 and found.methods["Fixed"].wear_correlation > 0.5
+
+
+@pytest.mark.parametrize("command", [verify, score, evaluate])
+def test_features_cannot_stand_in_for_samples(design, command):
+    rows = design.rows()
+    other = replace(rows.excerpts, spectrum=rows.excerpts.spectrum.replace(hop=64))
+    for excerpts in (None, other):
+        with pytest.raises(FlowError, match="takes waveforms, and the Dataset"):
+            command(design.folder, replace(rows, excerpts=excerpts))
+
+
+def test_an_optional_label_is_read_from_the_recordings_that_have_it(manifest, design, tmp_path):
+    table = {"c1": machine.record(1, 1, 256)[1][0], "rpm": np.full(256, 1500)}
+    machine.write_csv(table | {"machine": np.full(256, "new")}, tmp_path / "bare.csv")
+    wave = manifest.parent / "fans" / "000.wav"
+    (tmp_path / "listed.csv").write_text(f"file,rpm,machine\n{wave},1500,new\n")
+    files = [manifest, tmp_path / "bare.csv", tmp_path / "listed.csv"]
+    faulty = read_dataset(files, design.roles, labels_optional=True).faulty
+    assert faulty.tolist() == design.rows().faulty.tolist() + [False] * 32
 
 
 @pytest.mark.parametrize("using", ["float", "fixed"])

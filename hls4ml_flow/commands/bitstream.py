@@ -5,6 +5,7 @@ from pathlib import Path
 from hls4ml_flow.boards.project import Project
 from hls4ml_flow.boards.toolchains import how_to_run, toolchain, write_project
 from hls4ml_flow.console import say
+from hls4ml_flow.data.paths import expanded_if_path
 from hls4ml_flow.report.publish import refresh
 from hls4ml_flow.verification.report import REPORT_FILE, Report, Routed
 
@@ -21,7 +22,7 @@ def bitstream(
 
     Returns None if the board needs Vivado and there is none; the project is then ready to run.
     """
-    project = Project.open(folder, board, clock, samples, sample_bits)
+    project = Project.open(folder, expanded_if_path(board), clock, samples, sample_bits)
     build, name = project.design.folder, project.board.name
     Report.load(build / REPORT_FILE)  # Find a damaged report before the long run, not after it.
     write_project(project)

@@ -1,9 +1,8 @@
 """Quantize a model, and write its HLS project and its Verilog IP."""
 
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from hls4ml_flow import folders
 from hls4ml_flow.boards.architectures import Architecture, Budget, engine_for, unrolled_for
@@ -13,15 +12,16 @@ from hls4ml_flow.boards.drivers import write_drivers
 from hls4ml_flow.boards.ip import write_ip
 from hls4ml_flow.boards.unrolled import check_model, check_options
 from hls4ml_flow.commands import settings
-from hls4ml_flow.commands.float_monitor import monitor_from_arguments
+from hls4ml_flow.commands.float_monitor import float_monitor
+from hls4ml_flow.commands.keywords import MonitorOptions, refuse_unknown
 from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.floors import with_floors
+from hls4ml_flow.data.paths import expanded, expanded_if_path
+from hls4ml_flow.data.sources import Source
 from hls4ml_flow.data.store import fingerprint, save_dataset
-from hls4ml_flow.data.table import Source
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.hls.project import write_hls_project
-from hls4ml_flow.importers.scaler import Scaler
 from hls4ml_flow.quantize.search import MAX_BITS
 from hls4ml_flow.quantize.spectrum_search import quantize_with_spectrum
 from hls4ml_flow.report.publish import describe_build
@@ -36,34 +36,6 @@ def build(
     out: str | Path,
     *,
     data: Source | None = None,
-    features: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-    condition: Sequence[str] = (),
-    unit: str | None = None,
-    label: str | None = None,
-    scaler: Scaler | None = None,
-    decoder: Any = None,
-    arch: str | None = None,
-    input_shape: Sequence[int] | None = None,
-    window: int | None = None,
-    hop: int | None = None,
-    sample_rate: float | None = None,
-    bands: int | Sequence[float] | None = None,
-    spacing: str | None = None,
-    orders: str | None = None,
-    speed_unit: str | None = None,
-    statistics: bool = False,
-    envelope: Sequence[float] | None = None,
-    envelope_bands: int | Sequence[float] | None = None,
-    full_scale: float | Sequence[float] | None = None,
-    recording: str | None = None,
-    sequence: int | None = None,
-    time_axis: str | None = None,
-    output: str | None = None,
-    z_mean: str | None = None,
-    kl_weight: float | None = None,
-    threshold: float | None = None,
-    false_alarm_rate: float | None = None,
     multipliers: int | None = None,
     latency: str | int | None = None,
     rate: float | None = None,
@@ -81,13 +53,15 @@ def build(
     machines: int | None = None,
     name: str = "health",
     seed: int = 0,
+    **options: Unpack[MonitorOptions],
 ) -> design.Design:
     """Write the build folder `out`. docs/commands.md explains the options.
 
     `model` is a model file, a PyTorch or Keras model, or a folder from `train`.
     """
-    arguments = dict(locals())
-    settings.check_ranges(arguments)
+    refuse_unknown("build", options, MonitorOptions)
+    settings.check_ranges({**locals(), **options})
+    out, board = expanded(out), expanded_if_path(board)
     target, clock_given = None if board is None else find_board(board), clock is not None
     own_board = Path(str(board)).read_bytes() if str(board).endswith(".toml") else None
     if unrolled:
@@ -103,16 +77,17 @@ def build(
                 "With --like, the deployed build settles the engine, board, clock, widths, "
                 "debounce, watchdog, machines and name. Leave those options out."
             )
-        deployed = open_deployed(Path(like), Path(out))
+        deployed = open_deployed(expanded(like), out)
         clock, clock_given = deployed.clock_mhz, deployed.clock_given
-        if (kept := kept_file(Path(like), str(deployed.board))).is_file():
+        if (kept := kept_file(expanded(like), str(deployed.board))).is_file():
             own_board = kept.read_bytes()
     clock = settings.clock_mhz(clock, target)
     # What can be refused without the model is refused before reading it.
     top, cycles = settings.top_name(name), allowed_cycles(latency, rate, clock)
-    settling, _ = settings.debounce_rule(debounce), settings.watchdog_cycles(watchdog, clock)
+    debounce_rule = settings.debounce_rule(debounce)
+    settings.watchdog_cycles(watchdog, clock)
 
-    monitor, roles, dataset = monitor_from_arguments(arguments)
+    monitor, roles, dataset = float_monitor(model, data, options)
     if deployed:
         monitor, top = monitor.replace(debounce=deployed.monitor.debounce), deployed.name
         check_same_spectrum(roles.spectrum, deployed)
@@ -121,7 +96,7 @@ def build(
             roles, dataset = roles.replace(spectrum=spectrum), with_floors(dataset, spectrum.floors)
         slots, watchdog_cycles = deployed.hardware.machine_slots, deployed.watchdog_cycles
     else:
-        monitor = monitor.replace(debounce=settling)
+        monitor = monitor.replace(debounce=debounce_rule)
         slots = settings.machine_slots(monitor, dataset, machines)
         watchdog_cycles = settings.watchdog_cycles(watchdog, clock, roles.spectrum)
 
@@ -158,13 +133,24 @@ def build(
         searched_rows=searched_rows,
         digests={},
     )
-    with progress("Writing the build"), folders.replacing(Path(out), design.KIND) as staging:
+    with progress("Writing the build"), folders.replacing(out, design.KIND) as staging:
         staged = _write(staging, record, architecture, dataset, own_board)
-        inputs = {"model": model, "decoder": decoder, "scaler": scaler, "data": data}
-        describe_build(staged, Path(out), inputs | {"arch": arch and arch.rpartition(":")[0]})
+        describe_build(staged, out, _inputs(model, data, options))
     _summarise(record)
     say(f"Wrote {out}")
-    return design.Design(Path(out), staged.record)
+    return design.Design(out, staged.record)
+
+
+def _inputs(model: Any, data: Source | None, options: MonitorOptions) -> dict[str, object]:
+    """By role, whatever may be a file that the build depends on."""
+    arch = options.get("arch")
+    return {
+        "model": model,
+        "decoder": options.get("decoder"),
+        "scaler": options.get("scaler"),
+        "data": data,
+        "arch": arch and arch.rpartition(":")[0],
+    }
 
 
 def _write(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from joblib import Parallel, delayed, parallel_config
 from rich import box
@@ -15,14 +15,15 @@ from hls4ml_flow.boards.catalogue import find_board
 from hls4ml_flow.boards.needs import USUAL_BOARD
 from hls4ml_flow.boards.unrolled import check_model
 from hls4ml_flow.commands import settings
-from hls4ml_flow.commands.float_monitor import monitor_from_arguments
+from hls4ml_flow.commands.float_monitor import float_monitor
+from hls4ml_flow.commands.keywords import MonitorOptions, refuse_unknown
 from hls4ml_flow.console import results_console, say
+from hls4ml_flow.data.paths import expanded, expanded_if_path
 from hls4ml_flow.data.scores import write_table
-from hls4ml_flow.data.table import Source
+from hls4ml_flow.data.sources import Source
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.exploration.plot import write_plot
 from hls4ml_flow.exploration.points import Arithmetic, Point, Setting, arithmetic, point
-from hls4ml_flow.importers.scaler import Scaler
 
 TABLE_FILE, PLOT_FILE = "designs.csv", "designs.png"
 
@@ -55,34 +56,6 @@ def explore(
     out: str | Path = "exploration",
     *,
     data: Source | None = None,
-    features: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-    condition: Sequence[str] = (),
-    unit: str | None = None,
-    label: str | None = None,
-    scaler: Scaler | None = None,
-    decoder: Any = None,
-    arch: str | None = None,
-    input_shape: Sequence[int] | None = None,
-    window: int | None = None,
-    hop: int | None = None,
-    sample_rate: float | None = None,
-    bands: int | Sequence[float] | None = None,
-    spacing: str | None = None,
-    orders: str | None = None,
-    speed_unit: str | None = None,
-    statistics: bool = False,
-    envelope: Sequence[float] | None = None,
-    envelope_bands: int | Sequence[float] | None = None,
-    full_scale: float | Sequence[float] | None = None,
-    recording: str | None = None,
-    sequence: int | None = None,
-    time_axis: str | None = None,
-    output: str | None = None,
-    z_mean: str | None = None,
-    kl_weight: float | None = None,
-    threshold: float | None = None,
-    false_alarm_rate: float | None = None,
     multipliers: Sequence[int] = (1, 4, 16, 64, 256),
     tolerances: Sequence[float] = (0.003, 0.01, 0.03),
     board: str | Path | None = None,
@@ -90,16 +63,17 @@ def explore(
     jobs: int | None = None,
     scheduler: str | None = None,
     seed: int = 0,
+    **options: Unpack[MonitorOptions],
 ) -> Exploration:
     """Write a table and a plot into `out`. The model's and the data's options are as for `build`.
 
     The points run on joblib's active backend, so `joblib.parallel_config` can choose another.
     """
-    arguments = dict(locals())
-    settings.check_ranges(arguments, lists=("multipliers", "tolerances"))
-    target = None if board is None else find_board(board)
+    refuse_unknown("explore", options, MonitorOptions)
+    settings.check_ranges({**locals(), **options}, lists=("multipliers", "tolerances"))
+    out, target = expanded(out), None if board is None else find_board(expanded_if_path(board))
     clock = settings.clock_mhz(clock, target)
-    monitor, roles, dataset = monitor_from_arguments(arguments)
+    monitor, roles, dataset = float_monitor(model, data, options)
     budget = Budget(clock, target, settings.machine_slots(monitor, dataset, None))
     setting = Setting(monitor, budget, seed)
     architectures, left_out = [False, True], []
@@ -131,14 +105,14 @@ def explore(
         raise FlowError(f"No design point exists. With {left_out[-1]}")
 
     name = target.name if target else USUAL_BOARD
-    with folders.replacing(Path(out), "exploration") as staging:
+    with folders.replacing(out, "exploration") as staging:
         columns = dict(zip(Point._fields, zip(*points, strict=True), strict=True))
         del columns["options"]  # A spreadsheet would take its leading hyphen for a formula.
         unrolled = [not found.multipliers for found in points]
         write_table({"unrolled": unrolled, **columns}, staging / TABLE_FILE)
         title = f"{monitor.network.macs():,} multiplications a row, on {name}"
         write_plot(points, title, clock, staging / PLOT_FILE)
-    return Exploration(points, left_out, name, Path(out))
+    return Exploration(points, left_out, name, out)
 
 
 @contextmanager

@@ -1,53 +1,32 @@
 """Write the features of waveforms as a table, to train a model of one's own on."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hls4ml_flow.commands.keywords import FeatureOptions, refuse_unknown
 from hls4ml_flow.console import say
 from hls4ml_flow.data.counts import are_unsigned, top_count
 from hls4ml_flow.data.dataset import Dataset, Roles, roles_from
 from hls4ml_flow.data.names import FILE, START, check_roles
 from hls4ml_flow.data.paths import expanded
-from hls4ml_flow.data.planning import WaveformOptions, plan
+from hls4ml_flow.data.planning import plan
 from hls4ml_flow.data.scores import refuse_overwriting, write_chunks
-from hls4ml_flow.data.table import Source
+from hls4ml_flow.data.sources import Source
 from hls4ml_flow.spectrum.features import CLIPPED
 from hls4ml_flow.spectrum.settings import Spectrum
 
 
-def features(
-    data: Source,
-    out: str | Path,
-    *,
-    features: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-    condition: Sequence[str] = (),
-    unit: str | None = None,
-    label: str | None = None,
-    window: int | None = None,
-    hop: int | None = None,
-    sample_rate: float | None = None,
-    bands: int | Sequence[float] | None = None,
-    spacing: str | None = None,
-    orders: str | None = None,
-    speed_unit: str | None = None,
-    statistics: bool = False,
-    envelope: Sequence[float] | None = None,
-    envelope_bands: int | Sequence[float] | None = None,
-    full_scale: float | Sequence[float] | None = None,
-    recording: str | None = None,
-) -> Spectrum:
+def features(data: Source, out: str | Path, **options: Unpack[FeatureOptions]) -> Spectrum:
     """Write one row for each window to the CSV file `out`, and return how they were measured.
 
     docs/waveforms.md explains the options. A channel that clips has empty cells.
     """
-    options = WaveformOptions.among(locals())
+    refuse_unknown("features", options, FeatureOptions)
     refuse_overwriting(path := expanded(out), "features", f"{FILE},{START},")
-    check_roles(roles := roles_from(features, ignore, condition, unit, label))
+    check_roles(roles := roles_from(options))
     windowed, spectrum = plan(data, roles, options)
     write_chunks((_columns(chunk, windowed.roles) for chunk in windowed.chunks(spectrum)), path)
     say(

@@ -1,15 +1,23 @@
 """The float monitor that `build` starts from: a folder from `train`, or a model with its data."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hls4ml_flow.commands.keywords import ImportOptions, MonitorOptions, for_importer
 from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.dataset import Dataset, Roles, roles_from
-from hls4ml_flow.data.planning import WaveformOptions, read_examples, without_clipped
-from hls4ml_flow.data.table import Source, read_dataset
+from hls4ml_flow.data.paths import expanded_if_path
+from hls4ml_flow.data.planning import (
+    WaveformOptions,
+    given_among,
+    read_examples,
+    rows_in_an_input,
+    without_clipped,
+)
+from hls4ml_flow.data.sources import Source
+from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.conditioning import Conditioning
 from hls4ml_flow.monitor.monitor import FrontEnd, Monitor
@@ -18,39 +26,16 @@ from hls4ml_flow.training.folder import is_model_folder, load_model_folder
 from hls4ml_flow.training.regimes import fit_regimes
 from hls4ml_flow.training.thresholds import calibrate
 
-_TABLE = WaveformOptions()
-_READING = "scaler decoder arch input_shape window time_axis output z_mean kl_weight"
-
-
-def monitor_from_arguments(given: dict[str, Any]) -> tuple[Monitor, Roles, Dataset]:
-    """From the arguments that `build` and `explore` share."""
-    names = (given[role] for role in ("features", "ignore", "condition", "unit", "label"))
-    return float_monitor(
-        given["model"],
-        given["data"],
-        roles_from(*names),
-        {option: given[option] for option in _READING.split()},
-        given["threshold"],
-        given["false_alarm_rate"],
-        WaveformOptions.among(given),
-    )
-
 
 def float_monitor(
-    model: Any,
-    data: Source | None,
-    roles: Roles,
-    reading: dict[str, Any],
-    threshold: float | None,
-    false_alarm_rate: float | None,
-    waveforms: WaveformOptions = _TABLE,
+    model: Any, data: Source | None, options: MonitorOptions
 ) -> tuple[Monitor, Roles, Dataset]:
-    """`reading` holds the options of `import_model`, with None for those that were not given."""
-    reading = {option: value for option, value in reading.items() if value is not None}
-    waveforms = replace(waveforms, window=reading.pop("window", waveforms.window))
+    threshold, false_alarm_rate = options.get("threshold"), options.get("false_alarm_rate")
+    model = expanded_if_path(model)
     monitor: Monitor | None = None
     if is_model_folder(model):
-        if roles != Roles() or reading or waveforms != _TABLE or false_alarm_rate is not None:
+        settled = given_among(options, WaveformOptions) + given_among(options, ImportOptions)
+        if settled or roles_from(options) != Roles() or false_alarm_rate is not None:
             raise FlowError(
                 f"{model} remembers its columns, model and false-alarm rate. Leave those options "
                 "out, or give them to `train`."
@@ -58,7 +43,7 @@ def float_monitor(
         monitor, roles, dataset = _trained(Path(model), data, needs_label=threshold is not None)
         front, network = monitor.front, monitor.network
     else:
-        front, network, roles, dataset = _imported(model, data, roles, waveforms, reading)
+        front, network, roles, dataset = _imported(model, data, options)
     roles = roles.settled(front.features)
     if monitor is None or threshold is not None:
         wanted = 0.01 if false_alarm_rate is None else false_alarm_rate
@@ -77,17 +62,12 @@ def _trained(
     trained, dataset = load_model_folder(folder)
     roles = trained.roles.settled(dataset.feature_names)
     if data is not None:
-        dataset = read_dataset(data, roles if needs_label else roles.replace(label=None))
-        dataset = without_clipped(dataset)
+        dataset = without_clipped(read_dataset(data, roles, labels_optional=not needs_label))
     return trained.monitor, roles, dataset
 
 
 def _imported(
-    model: Any,
-    data: Source | None,
-    roles: Roles,
-    waveforms: WaveformOptions,
-    options: dict[str, Any],
+    model: Any, data: Source | None, options: MonitorOptions
 ) -> tuple[FrontEnd, Network, Roles, Dataset]:
     from hls4ml_flow.importers.model import import_model  # ONNX Runtime is slow to import.
 
@@ -95,9 +75,10 @@ def _imported(
         raise FlowError(f"{model} does not exist. Give a model file, or a folder from `train`.")
     if data is None:
         raise FlowError("A model file needs --data: healthy rows from every operating condition.")
-    dataset, roles = read_examples(data, roles, waveforms)
+    dataset, roles = read_examples(data, roles_from(options), options)
+    reading = for_importer({**options, "window": rows_in_an_input(options, roles)})
     with progress("Importing the model"):
-        imported = import_model(model, dataset, window=waveforms.rows_in_an_input(roles), **options)
+        imported = import_model(model, dataset, **reading)
     for note in imported.notes:
         say(note)
     regimes = fit_regimes(dataset)

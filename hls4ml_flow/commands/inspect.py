@@ -1,13 +1,15 @@
 """Describe a model without data: its layers, its size, the boards it fits, what is unsupported."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from rich import box
 from rich.table import Table
 
 from hls4ml_flow.boards.catalogue import Multipliers, Needs, boards
+from hls4ml_flow.commands.keywords import ModelOptions, for_importer, refuse_unknown
 from hls4ml_flow.console import results_console
+from hls4ml_flow.data.paths import expanded_if_path
 from hls4ml_flow.exploration.usual import UsualEngine, plain_front, usual_engine
 from hls4ml_flow.monitor.monitor import FrontEnd
 from hls4ml_flow.network.graph import INPUT, Activation, Combine, Dense, Loop, Network, every_node
@@ -71,34 +73,16 @@ class Inspection(NamedTuple):
         out.print("\n".join(lines), soft_wrap=True)
 
 
-def inspect(
-    model: Any,
-    *,
-    decoder: Any = None,
-    arch: str | None = None,
-    window: int | None = None,
-    time_axis: str | None = None,
-    z_mean: str | None = None,
-    output: str | None = None,
-    input_shape: Sequence[int] | None = None,
-) -> Inspection:
+def inspect(model: Any, **options: Unpack[ModelOptions]) -> Inspection:
     """`model` and the options are as for `build`."""
+    refuse_unknown("inspect", options, ModelOptions)
     if is_model_folder(model):
         monitor = load_model_folder(model)[0].monitor
         found = Inspection(len(monitor.front.features), monitor.front.window, (), ())
         return _described(found, monitor.network, monitor.front)
     from hls4ml_flow.importers.model import read_structure  # ONNX Runtime is slow to import.
 
-    structure = read_structure(
-        model,
-        decoder=decoder,
-        arch=arch,
-        window=window,
-        time_axis=time_axis,
-        z_mean=z_mean,
-        output=output,
-        input_shape=input_shape,
-    )
+    structure = read_structure(expanded_if_path(model), **for_importer(options))
     unsupported = [
         f"{piece} at {where}. {remedy}" for piece, where, remedy in structure.unsupported
     ]

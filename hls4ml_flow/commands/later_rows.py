@@ -5,7 +5,6 @@ from functools import reduce
 
 from hls4ml_flow.console import say
 from hls4ml_flow.data.dataset import Dataset
-from hls4ml_flow.data.table import Source, read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.history import History
 from hls4ml_flow.monitor.monitor import Monitor
@@ -36,18 +35,12 @@ def say_baselines(history: History) -> None:
         )
 
 
-def rows_to_verify(design: Design, data: Source) -> Dataset:
-    """Behind the rows that taught each known machine its baseline."""
-    try:
-        rows = read_dataset(data, design.roles)
-    except FlowError:
-        if design.roles.label is None:
-            raise
-        rows = read_dataset(data, design.roles.replace(label=None))  # The gate needs no labels.
+def with_baselines(design: Design, rows: Dataset, relearn: bool = False) -> Dataset:
+    """`rows`, behind those that taught each known machine its baseline."""
     (rows,), front = told_apart(design.monitor, [rows]), design.monitor.front
     if not front.machines:
         return rows
-    history = History(front, design.rows(), lambda: [rows])
+    history = History(front, None if relearn else design.rows(), lambda: [rows])
     earlier = history.ahead_of(rows)
     say_baselines(history)
     return reduce(Dataset.followed_by, [*earlier, rows])

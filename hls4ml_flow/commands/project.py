@@ -5,6 +5,7 @@ from pathlib import Path
 from hls4ml_flow.boards.project import Project
 from hls4ml_flow.boards.toolchains import how_to_run, write_project
 from hls4ml_flow.console import say
+from hls4ml_flow.data.paths import expanded_if_path
 
 
 def project(
@@ -16,7 +17,7 @@ def project(
     sample_bits: int | None = None,
 ) -> Path:
     """Write `boards/<board>/`, which needs nothing outside itself, and return its path."""
-    opened = Project.open(folder, board, clock, samples, sample_bits)
+    opened = Project.open(folder, expanded_if_path(board), clock, samples, sample_bits)
     write_project(opened)
     say(f"Wrote {opened.folder}. {how_to_run(opened)}")
     return opened.folder

@@ -9,13 +9,14 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from hls4ml_flow.commands.later_rows import say_baselines, told_apart
+from hls4ml_flow.commands.later_rows import say_baselines, told_apart, with_baselines
 from hls4ml_flow.console import progress
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.names import FILE, START
 from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.scores import refuse_overwriting, write_chunks
-from hls4ml_flow.data.table import Source, read_chunks
+from hls4ml_flow.data.sources import Source
+from hls4ml_flow.data.table import read_chunks
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.history import History
 from hls4ml_flow.monitor.machines import MachineState
@@ -38,7 +39,7 @@ def score(
 
     A machine that the build has seen keeps its baseline, unless `relearn` is set.
     """
-    design, path = open_build(expanded(folder)), None if out is None else _checked(out)
+    design, path = open_build(folder), None if out is None else _checked(out)
     chunks = [_columns(design, using, *scored) for scored in _scored(design, data, using, relearn)]
     if path is not None:
         write_chunks(chunks, path)
@@ -57,7 +58,7 @@ def write_scores(
 
     Counts the rows that are `healthy`, that `alarm`, and the `other` ones.
     """
-    design, path = open_build(expanded(folder)), _checked(out)
+    design, path = open_build(folder), _checked(out)
     counts: Counter[str] = Counter()
 
     def chunks() -> Iterator[dict[str, Any]]:
@@ -86,15 +87,14 @@ def _scored(design: Design, data: Source, using: Engine, relearn: bool) -> Itera
         roles = design.roles.replace(label=None)
         return told_apart(design.monitor, read_chunks(data, roles, named_states))
 
-    history = History(front, None if relearn else design.rows(), chunks) if front.machines else None
-    if using in ("float", "fixed"):
-        with progress("Scoring"):
-            yield from _streamed(design, using, chunks(), history)
-    else:
+    if using in ("hls", "rtl"):
         rows = reduce(Dataset.followed_by, chunks())
-        earlier = history.ahead_of(rows) if history else []
-        found = _simulated(design, reduce(Dataset.followed_by, [*earlier, rows]), using)
-        yield rows, found.take(slice(sum(map(len, earlier)), None))
+        found = _simulated(design, with_baselines(design, rows, relearn), using)
+        yield rows, found.take(slice(-len(rows), None))
+        return
+    history = History(front, None if relearn else design.rows(), chunks) if front.machines else None
+    with progress("Scoring"):
+        yield from _streamed(design, using, chunks(), history)
     if history:
         say_baselines(history)
 

@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
+from hls4ml_flow.commands.keywords import DataOptions, refuse_unknown
 from hls4ml_flow.console import say
 from hls4ml_flow.data.dataset import Dataset, roles_from
 from hls4ml_flow.data.paths import expanded
-from hls4ml_flow.data.planning import WaveformOptions, read_examples, without_clipped
+from hls4ml_flow.data.planning import read_examples, rows_in_an_input, without_clipped
 from hls4ml_flow.data.repeats import refuse_shared
-from hls4ml_flow.data.table import Source, read_dataset
+from hls4ml_flow.data.sources import Source
+from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.regimes import BETWEEN
 from hls4ml_flow.training.fitting import fit
-from hls4ml_flow.training.folder import TrainedModel, load_model_folder, save_model_folder
+from hls4ml_flow.training.folder import TrainedModel, save_model_folder
 from hls4ml_flow.training.options import (
     ConditioningKind,
     Form,
@@ -24,8 +27,6 @@ from hls4ml_flow.training.options import (
     ScoreKind,
 )
 
-__all__ = ["TrainedModel", "load_model_folder", "train"]
-
 _DEFAULT = Options()
 
 
@@ -33,24 +34,7 @@ def train(
     data: Source,
     out: str | Path,
     *,
-    features: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-    condition: Sequence[str] = (),
-    unit: str | None = None,
-    label: str | None = None,
     calibration: Source | None = None,
-    hop: int | None = None,
-    sample_rate: float | None = None,
-    bands: int | Sequence[float] | None = None,
-    spacing: str | None = None,
-    orders: str | None = None,
-    speed_unit: str | None = None,
-    statistics: bool = False,
-    envelope: Sequence[float] | None = None,
-    envelope_bands: int | Sequence[float] | None = None,
-    full_scale: float | Sequence[float] | None = None,
-    recording: str | None = None,
-    sequence: int | None = None,
     conditioning: ConditioningKind = _DEFAULT.conditioning,
     interpolate: bool = _DEFAULT.interpolate,
     discover_regimes: bool = _DEFAULT.discover_regimes,
@@ -58,7 +42,6 @@ def train(
     baseline_rows: int = _DEFAULT.baseline_rows,
     smoothing_shift: int | None = _DEFAULT.smoothing_shift,
     form: Form = _DEFAULT.form,
-    window: int | None = _DEFAULT.window,
     model: ModelKind = _DEFAULT.model,
     hidden: Sequence[int] | None = _DEFAULT.hidden,
     latent: int | None = _DEFAULT.latent,
@@ -77,21 +60,19 @@ def train(
     false_alarm_rate: float = _DEFAULT.false_alarm_rate,
     warning_rate: float | None = _DEFAULT.warning_rate,
     seed: int = _DEFAULT.seed,
+    **reading: Unpack[DataOptions],
 ) -> TrainedModel:
     """Write the model folder `out`, which `build` takes. docs/training.md explains the options.
 
     Thresholds are set on `calibration` if it is given, and otherwise on rows held out of `data`.
     """
     arguments = locals()
-    chosen = {name: arguments[name] for name in Options.model_fields}
-    Options.checked(chosen | {"window": None})  # Before the data, which may take long to read.
-    waveforms = WaveformOptions.among(arguments)
-    roles = roles_from(features, ignore, condition, unit, label)
-    dataset, roles = read_examples(data, roles, waveforms)
-    options, held_out = (
-        Options.checked(chosen | {"window": waveforms.rows_in_an_input(roles)}),
-        None,
-    )
+    refuse_unknown("train", reading, DataOptions)
+    chosen = {name: arguments[name] for name in Options.model_fields if name != "window"}
+    Options.checked(chosen)  # Before the data, which may take long to read.
+    dataset, roles = read_examples(data, roles_from(reading), reading)
+    options = Options.checked(chosen | {"window": rows_in_an_input(reading, roles)})
+    held_out = None
     if calibration is not None:
         extra = read_dataset(calibration, roles.replace(features=dataset.feature_names))
         if dataset.excerpts and extra.excerpts:

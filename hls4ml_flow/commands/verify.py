@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hls4ml_flow.commands.later_rows import rows_to_verify
+from hls4ml_flow.commands.later_rows import with_baselines
 from hls4ml_flow.console import progress
 from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.data.sources import Source
 from hls4ml_flow.data.store import fingerprint
-from hls4ml_flow.data.table import Source
+from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.hls.csim import compile_hls
 from hls4ml_flow.monitor.monitor import Inputs
 from hls4ml_flow.monitor.readings import Readings, Status
@@ -31,6 +32,7 @@ from hls4ml_flow.verification.simulate import RtlRun, run_csim, run_rtl, simulat
 from hls4ml_flow.verification.simulate_samples import sample_simulator
 
 _FAULTS, _SAMPLE_FAULTS = "synthetic faults", "faults added to the samples"
+_NO_WINDOW = "not checked, as no window has the status ok"
 
 
 class _Outcome(NamedTuple):
@@ -49,7 +51,10 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
     design = open_build(folder)
     design.check_files()
     record = design.record
-    dataset = design.rows() if data is None else rows_to_verify(design, data)
+    if data is None:
+        dataset = design.rows()
+    else:
+        dataset = with_baselines(design, read_dataset(data, design.roles, labels_optional=True))
     unverified = withdraw(design)
     verilator = find_tool("verilator")
     with ThreadPoolExecutor() as pool:
@@ -63,14 +68,13 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
             for job in compiling:
                 job.result()
         protocol = pool.submit(run_protocol_tests, design, design.fixed.front.encode(faults))
-        if record.hardware.samples:
-            compiling = [pool.submit(sample_simulator(design).compile)]
+        whole = pool.submit(sample_simulator(design).compile) if record.hardware.samples else None
         real = _simulate(design, dataset, exact)
         faulty = _simulate(design, faults, design.monitor.read(faults))
         added, samples = {_FAULTS: faulty}, None
-        if record.hardware.samples and len(shaken := sample_faults(design, dataset, exact)):
+        if whole and len(shaken := sample_faults(design, dataset, exact)):
             added[_SAMPLE_FAULTS] = _simulate(design, shaken, design.monitor.read(shaken))
-            compiling[0].result()
+            whole.result()
             samples = check_samples(design, dataset, shaken)
         with progress("Testing the interfaces"):
             checks = protocol.result()
@@ -79,7 +83,8 @@ def verify(folder: str | Path, data: Source | None = None) -> Report:
     regimes = range(len(design.monitor.threshold))
     conditions = [_condition(design, regime, real, searched, added) for regime in regimes]
     checks["unscored_rows"] = _unscored_failure([real, *added.values()])
-    checks |= samples.failures if samples else {}
+    if record.hardware.samples:
+        checks |= samples.failures if samples else {"recorded_samples": _NO_WINDOW}
     failures = [f"Condition {c.name!r}: {failure}." for c in conditions for failure in c.failures]
     failures += [f"Check {name}: {failure}." for name, failure in checks.items() if failure]
     timing: dict[str, object] = {

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from hls4ml_flow.console import say
 from hls4ml_flow.data.dataset import Dataset
-from hls4ml_flow.data.table import Source, read_dataset
+from hls4ml_flow.data.sources import Source
+from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.firmware.drivers.hf_monitor import Monitor, MonitorError, Result
 from hls4ml_flow.firmware.drivers.hf_waveforms import WaveformMonitor

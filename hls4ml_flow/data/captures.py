@@ -1,8 +1,9 @@
 """Any source of waveforms, as tables of samples in chunks: one capture for each file."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -37,6 +38,9 @@ from hls4ml_flow.errors import FlowError
 
 _PATH_MARK = re.compile(r"[/\\:]|\.[A-Za-z]\w{1,6}$")
 
+Listed = dict[str, str | float]
+"""What a manifest says of a whole file, by the name of each role's column."""
+
 
 @dataclass(frozen=True)
 class Capture:
@@ -47,8 +51,7 @@ class Capture:
     rates: tuple[tuple[str, float], ...] = ()
     """Each sample rate that is stated for it, after what a message calls the statement."""
     is_audio: bool = False
-    listed: dict[str, str | float] = field(default_factory=dict)
-    """What a manifest says of the whole file, by role's name."""
+    listed: Listed = field(default_factory=dict)
 
 
 def is_manifest(table: Names, roles: Roles) -> bool:
@@ -64,9 +67,12 @@ def is_manifest(table: Names, roles: Roles) -> bool:
 class Captures:
     """`roles.features` are the channels. Without them, the first capture's are everyone's."""
 
-    def __init__(self, roles: Roles, extras: Sequence[str], scratch: Scratch) -> None:
+    def __init__(
+        self, roles: Roles, extras: Sequence[str], scratch: Scratch, labels_optional: bool
+    ) -> None:
         """`extras` are numeric columns to read beside those with a role."""
         self.channels, self.extras, self.scratch = Channels(roles, extras), extras, scratch
+        self.optional_label = roles.label if labels_optional else None
 
     @property
     def roles(self) -> Roles:
@@ -87,9 +93,7 @@ class Captures:
             signals = array_signals(as_array(source, "the data"), "The array")
             yield from self._signals(signals, "the array", {})
 
-    def _file(
-        self, path: Path, name: str, listed: dict[str, str | float] | None
-    ) -> Iterator[Capture]:
+    def _file(self, path: Path, name: str, listed: Listed | None) -> Iterator[Capture]:
         if is_signal_file(path):
             yield from self._signals(open_signals(path), name, listed or {})
         else:
@@ -97,7 +101,7 @@ class Captures:
             yield from self._table(chunks, name, listed, path.parent)
 
     def _table(
-        self, tables: Iterator[Table], name: str, listed: dict[str, str | float] | None, home: Path
+        self, tables: Iterator[Table], name: str, listed: Listed | None, home: Path
     ) -> Iterator[Capture]:
         chunks = named_chunks(tables)
         first = next(chunks)
@@ -106,7 +110,13 @@ class Captures:
                 yield from self._manifest(chunk, home)
             return
         channels = self.channels.of_table(first, name)
-        yield Capture(name, channels, chain([first], chunks), listed=listed or {})
+        listed = self._labelled(listed or {}, first.has)
+        yield Capture(name, channels, chain([first], chunks), listed=listed)
+
+    def _labelled(self, listed: Listed, has: Callable[[str], object]) -> Listed:
+        """A file that may lack its label, and does, is listed as healthy."""
+        label = self.optional_label
+        return listed if label is None or has(label) else {label: 0.0, **listed}
 
     def _manifest(self, table: Names, home: Path) -> Iterator[Capture]:
         roles = self.roles
@@ -130,7 +140,7 @@ class Captures:
                 yield replace(capture, rates=(*capture.rates, *(s for s in stated if s[1] > 0)))
 
     def _signals(
-        self, recorded: Iterator[Signals], origin: str, listed: dict[str, str | float]
+        self, recorded: Iterator[Signals], origin: str, listed: Listed
     ) -> Iterator[Capture]:
         for whole in recorded:
             groups = list(dict.fromkeys(signal.group for signal in whole.signals))
@@ -142,9 +152,10 @@ class Captures:
                 name = f"{origin}[{group}]"
                 yield self._capture(whole._replace(signals=own), name, {GROUP: group} | listed)
 
-    def _capture(self, recorded: Signals, name: str, listed: dict[str, str | float]) -> Capture:
+    def _capture(self, recorded: Signals, name: str, listed: Listed) -> Capture:
         ignored = [signal for n in self.roles.ignore for signal in find(recorded.signals, n)]
         signals = [signal for signal in recorded.signals if signal not in ignored]
+        listed = self._labelled(listed, partial(find, recorded.signals))
         with reading(name):
             channels = self.channels.of_signals(recorded, name)
             first = next(iter(channels.values()))
@@ -165,7 +176,7 @@ class Captures:
         return Capture(name, list(channels), chunks, rates, recorded.is_audio, listed)
 
     def _beside(
-        self, signals: list[Signal], length: int, listed: dict[str, str | float], origin: str
+        self, signals: list[Signal], length: int, listed: Listed, origin: str
     ) -> dict[str, Signal]:
         """The conditions and labels that a file holds beside its channels."""
         fitting = [signal for signal in signals if signal.length in (1, length)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,17 +34,29 @@ class Roles(Record):
         return self.replace(features=features, ignore=self.ignore if self.spectrum else ())
 
 
-def roles_from(
-    features: Sequence[str],
-    ignore: Sequence[str],
-    conditions: Sequence[str],
-    unit: str | None,
-    label: str | None,
-) -> Roles:
-    """Roles from a command's arguments, where a lone name may stand for a list of one."""
-    lists = {"features": features, "ignore": ignore, "conditions": conditions}
-    names = {role: (n,) if isinstance(n, str) else tuple(n) for role, n in lists.items()}
-    return Roles.model_validate({**names, "unit": unit, "label": label})
+class RoleOptions(TypedDict, total=False):
+    """The roles as commands take them. docs/data.md explains them."""
+
+    features: Sequence[str]
+    ignore: Sequence[str]
+    condition: Sequence[str]
+    unit: str | None
+    label: str | None
+
+
+def roles_from(options: RoleOptions) -> Roles:
+    """A lone name may stand for a list of one."""
+
+    def names(given: Sequence[str]) -> tuple[str, ...]:
+        return (given,) if isinstance(given, str) else tuple(given)
+
+    return Roles(
+        features=names(options.get("features", ())),
+        ignore=names(options.get("ignore", ())),
+        conditions=names(options.get("condition", ())),
+        unit=options.get("unit"),
+        label=options.get("label"),
+    )
 
 
 def as_text(cells: NDArray[Any]) -> NDArray[np.str_]:

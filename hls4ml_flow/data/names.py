@@ -61,6 +61,9 @@ class Names:
     def has(self, name: str) -> bool:
         return name_key(name) in self.columns
 
+    def lacks(self, name: str | None) -> bool:
+        return name is not None and not self.has(name)
+
     def find(self, name: str) -> Column:
         if not self.has(name):
             spellings = {name_key(known): known for known in self.names}

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -32,37 +32,37 @@ _HERTZ = {"rpm": 1 / 60, "hz": 1.0}
 _NAMES_HERTZ = re.compile(r"(^|[\W_])(hz|rps)($|[\W_])", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class WaveformOptions:
-    """Any of them but `window` says that the data is waveforms. docs/waveforms.md explains them."""
+class SpectrumOptions(TypedDict, total=False):
+    """docs/waveforms.md explains them."""
 
-    window: int | None = None
-    hop: int | None = None
-    sample_rate: float | None = None
-    bands: Bands = None
-    spacing: str | None = None
-    orders: str | None = None
-    speed_unit: str | None = None
-    statistics: bool = False
-    envelope: Sequence[float] | None = None
-    envelope_bands: Bands = None
-    full_scale: float | Sequence[float] | None = None
-    recording: str | None = None
-    sequence: int | None = None
+    window: int | None
+    hop: int | None
+    sample_rate: float | None
+    bands: Bands
+    spacing: str | None
+    orders: str | None
+    speed_unit: str | None
+    statistics: bool
+    envelope: Sequence[float] | None
+    envelope_bands: Bands
+    full_scale: float | Sequence[float] | None
+    recording: str | None
 
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Self:
-        """From a command's arguments."""
-        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
 
-    def any_given(self) -> bool:
-        values = (getattr(self, field.name) for field in fields(self) if field.name != "window")
-        return any(value is not None and value is not False for value in values)
+class WaveformOptions(SpectrumOptions, total=False):
+    sequence: int | None
 
-    def rows_in_an_input(self, roles: Roles) -> int | None:
-        if self.sequence is not None and self.sequence < 1:
-            raise FlowError(f"--sequence is {self.sequence}. Give at least 1 window.")
-        return self.sequence if roles.spectrum else self.window
+
+def given_among(options: Mapping[str, object], kind: type) -> list[str]:
+    """The names of those `options` that belong to the TypedDict `kind`, and are set."""
+    values = {name: options.get(name) for name in kind.__annotations__}
+    return [name for name, value in values.items() if value is not None and value is not False]
+
+
+def rows_in_an_input(options: WaveformOptions, roles: Roles) -> int | None:
+    if (sequence := options.get("sequence")) is not None and sequence < 1:
+        raise FlowError(f"--sequence is {sequence}. Give at least 1 window.")
+    return sequence if roles.spectrum else options.get("window")
 
 
 def read_examples(source: Source, roles: Roles, options: WaveformOptions) -> tuple[Dataset, Roles]:
@@ -70,13 +70,14 @@ def read_examples(source: Source, roles: Roles, options: WaveformOptions) -> tup
 
     A clipped window is labelled faulty, so that nothing is fitted to it.
     """
+    says_waveforms = bool({*given_among(options, WaveformOptions)} - {"window"})
     if isinstance(source, Dataset):
-        if options.any_given() and not source.excerpts:
+        if says_waveforms and not source.excerpts:
             raise FlowError("A Dataset holds features. Give the waveforms, or no waveform options.")
         return source, roles.replace(spectrum=source.excerpts and source.excerpts.spectrum)
     check_roles(roles)
     is_signal = any(path.suffix.lower() in SIGNAL_SUFFIXES for path in files_in(source))
-    if not (options.any_given() or is_signal):
+    if not (says_waveforms or is_signal):
         with open_scratch() as scratch:
             tables = [Names(table) for table in open_tables(source, scratch)]
             is_plain = FILE in map(name_key, other_roles(roles)) or is_of_windows(tables[0], roles)
@@ -97,25 +98,27 @@ def without_clipped(dataset: Dataset) -> Dataset:
     return replace(dataset, faulty=dataset.faulty | dataset.clipped())
 
 
-def plan(source: Source, roles: Roles, options: WaveformOptions) -> tuple[Windowed, Spectrum]:
-    window = _DEFAULT_WINDOW if options.window is None else options.window
+def plan(source: Source, roles: Roles, options: SpectrumOptions) -> tuple[Windowed, Spectrum]:
+    window, given_rate = options.get("window"), options.get("sample_rate")
+    window = _DEFAULT_WINDOW if window is None else window
     shape: dict[str, Any] = {
         "window": window,
-        "hop": options.hop,
-        "spacing": options.spacing or "linear",
+        "hop": options.get("hop"),
+        "spacing": options.get("spacing") or "linear",
     }
     # Mistakes in these are refused before any file is read.
-    rate = 1.0 if options.sample_rate is None else options.sample_rate
+    rate = 1.0 if given_rate is None else given_rate
     hop = plan_spectrum([""], rate, [1.0], **shape).hop
     orders, hertz = _orders(options, roles)
     if orders is not None and orders not in roles.conditions:
         roles = roles.replace(conditions=(*roles.conditions, orders))
     # The label ends a recording for the commands that read no labels, too.
-    breaks = [name for name in (options.recording, roles.label) if name is not None]
+    recording = options.get("recording")
+    breaks = [name for name in (recording, roles.label) if name is not None]
     roles = roles.replace(recording=tuple(breaks))
     windowed = read_windowed(source, roles, window, hop)
-    if options.recording and not any(options.recording in t.states for t in windowed.takes):
-        raise FlowError(f"No file has a column {options.recording!r}. Check --recording.")
+    if recording and not any(recording in t.states for t in windowed.takes):
+        raise FlowError(f"No file has a column {recording!r}. Check --recording.")
 
     channels, takes = windowed.roles.features, windowed.takes
     if len(channels) > MAX_CHANNELS:
@@ -123,9 +126,9 @@ def plan(source: Source, roles: Roles, options: WaveformOptions) -> tuple[Window
             f"There are {len(channels)} channels ({list_names(channels, 12)}). Choose 1 to "
             f"{MAX_CHANNELS} with --features."
         )
-    rate = windowed.sample_rate(options.sample_rate)
+    rate = windowed.sample_rate(given_rate)
     levels = [measure([take.recording for take in takes], at) for at in range(len(channels))]
-    given = options.full_scale
+    given = options.get("full_scale")
     scales = default_full_scale(takes, levels) if given is None else np.ravel(given).tolist()
     if not all(isinstance(scale, Real) for scale in scales):
         raise FlowError(f"--full-scale is {given!r}. Give a number, or one for each channel.")
@@ -139,10 +142,10 @@ def plan(source: Source, roles: Roles, options: WaveformOptions) -> tuple[Window
         rate,
         scales * len(channels) if len(scales) == 1 else scales,
         **shape,
-        bands=options.bands,
-        statistics=options.statistics,
-        envelope=options.envelope,
-        envelope_bands=options.envelope_bands,
+        bands=options.get("bands"),
+        statistics=options.get("statistics", False),
+        envelope=options.get("envelope"),
+        envelope_bands=options.get("envelope_bands"),
         orders=orders,
         speeds=speeds,
         hertz=hertz,
@@ -155,17 +158,18 @@ def plan(source: Source, roles: Roles, options: WaveformOptions) -> tuple[Window
     return windowed, spectrum
 
 
-def _orders(options: WaveformOptions, roles: Roles) -> tuple[str | None, float]:
+def _orders(options: SpectrumOptions, roles: Roles) -> tuple[str | None, float]:
     """The speed's name as the conditions spell it, and its unit in hertz."""
-    if options.orders is None:
-        if options.speed_unit is not None:
+    column, unit = options.get("orders"), options.get("speed_unit")
+    if column is None:
+        if unit is not None:
             raise FlowError("--speed-unit is the unit of the column that --orders names. Add that.")
         return None, 1.0
-    unit = options.speed_unit or ("hz" if _NAMES_HERTZ.search(options.orders) else "rpm")
+    unit = unit or ("hz" if _NAMES_HERTZ.search(column) else "rpm")
     if unit.lower() not in _HERTZ:
         raise FlowError(f"--speed-unit is {unit!r}. Choose rpm or hz.")
     spellings = {name_key(name): name for name in roles.conditions}
-    return spellings.get(name_key(options.orders), options.orders), _HERTZ[unit.lower()]
+    return spellings.get(name_key(column), column), _HERTZ[unit.lower()]
 
 
 def _summary(windowed: Windowed, spectrum: Spectrum) -> str:

@@ -1,6 +1,7 @@
 """Users' data, read into a `Dataset` by the roles of its columns."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 
 from hls4ml_flow.data.columns import MAX_FEATURES
 from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.floors import with_floors
+from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.data.names import Names, check_roles, default_features, named_chunks
 from hls4ml_flow.data.scratch import open_scratch
 from hls4ml_flow.data.sources import CHUNK_CELLS, Source, chunk_slices, open_chunks, open_tables
@@ -15,21 +18,22 @@ from hls4ml_flow.data.waveforms import read_as_trained
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.records import Floats
 
-__all__ = ["Source", "read_chunks", "read_columns", "read_dataset"]
 
-
-def read_dataset(source: Source, roles: Roles) -> Dataset:
+def read_dataset(source: Source, roles: Roles, *, labels_optional: bool = False) -> Dataset:
     """Read every row of `source`, in order. Several files follow one another.
 
-    If the roles have a spectrum, the source is waveforms and each row is a window of them.
+    If the roles have a spectrum, the source is waveforms and each row is a window of them. With
+    `labels_optional`, a file may lack the label column, and its rows then count as healthy.
     """
     if isinstance(source, Dataset):
-        return source
+        return _conforming(source, roles)
     check_roles(roles)
     if roles.spectrum:
-        return read_as_trained(source, roles).dataset(roles.spectrum)
+        windowed = read_as_trained(source, roles, labels_optional=labels_optional)
+        return windowed.dataset(roles.spectrum)
     with open_scratch() as scratch:
-        return dataset_of([Names(table) for table in open_tables(source, scratch)], roles)
+        tables = [Names(table) for table in open_tables(source, scratch)]
+        return dataset_of(tables, roles, labels_optional=labels_optional)
 
 
 def read_chunks(
@@ -40,9 +44,8 @@ def read_chunks(
     `named_states` are the conditions that are text even where they look like numbers.
     """
     if isinstance(source, Dataset):
-        yield from map(
-            source.take, chunk_slices(len(source), len(source.feature_names), CHUNK_CELLS)
-        )
+        rows = _conforming(source, roles)
+        yield from map(rows.take, chunk_slices(len(rows), len(rows.feature_names), CHUNK_CELLS))
     elif roles.spectrum:
         yield from read_as_trained(source, roles, (), named_states).chunks(roles.spectrum)
     else:
@@ -68,7 +71,10 @@ def read_columns(
 
 
 def dataset_of(
-    tables: Sequence[Names], roles: Roles, named_states: Collection[str] = ()
+    tables: Sequence[Names],
+    roles: Roles,
+    named_states: Collection[str] = (),
+    labels_optional: bool = False,
 ) -> Dataset:
     names = roles.features or default_features(tables, roles)
     if len(names) > MAX_FEATURES:
@@ -80,13 +86,38 @@ def dataset_of(
         np.column_stack([table.numbers(name) for name in table.feature_columns(names, roles)])
         for table in tables
     ]
+    labels = [
+        table.labels(None if labels_optional and table.lacks(roles.label) else roles.label)
+        for table in tables
+    ]
     return Dataset(
         tuple(names),
         features[0] if len(features) == 1 else np.concatenate(features),
         {name: _condition(tables, name, name in named_states) for name in roles.conditions},
         None if roles.unit is None else np.concatenate([t.words(roles.unit) for t in tables]),
-        np.concatenate([table.labels(roles.label) for table in tables]),
+        np.concatenate(labels),
     )
+
+
+def _conforming(dataset: Dataset, roles: Roles) -> Dataset:
+    """A dataset that was read with other roles, as these would have read it."""
+    if spectrum := roles.spectrum:
+        own = dataset.excerpts and dataset.excerpts.spectrum.replace(floors=spectrum.floors)
+        if own != spectrum:
+            raise FlowError(
+                "This model takes waveforms, and the Dataset holds no samples, or was measured "
+                "with another spectrum. Give the waveforms themselves."
+            )
+        return with_floors(dataset, spectrum.floors)
+    names, wanted = dataset.feature_names, roles.features or dataset.feature_names
+    if names != wanted and {*names} >= {*wanted}:
+        features = dataset.features[:, [names.index(name) for name in wanted]]
+        return replace(dataset, feature_names=wanted, features=features, excerpts=None)
+    if len(names) != len(wanted):
+        raise FlowError(
+            f"The Dataset has the features {list_names(names)}. Give {list_names(wanted)}."
+        )
+    return dataset
 
 
 def _condition(tables: Sequence[Names], name: str, is_text: bool) -> NDArray[Any]:

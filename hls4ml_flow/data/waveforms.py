@@ -102,13 +102,19 @@ def check_speeds(speeds: NDArray[Any], name: str) -> None:
 
 
 def read_as_trained(
-    source: Source, roles: Roles, extras: Sequence[str] = (), named_states: Collection[str] = ()
+    source: Source,
+    roles: Roles,
+    extras: Sequence[str] = (),
+    named_states: Collection[str] = (),
+    labels_optional: bool = False,
 ) -> Windowed:
     """For the spectrum in `roles`."""
     spectrum = roles.spectrum
     assert spectrum
     roles = roles.replace(features=spectrum.channels)
-    windowed = read_windowed(source, roles, spectrum.window, spectrum.hop, extras, named_states)
+    windowed = read_windowed(
+        source, roles, spectrum.window, spectrum.hop, extras, named_states, labels_optional
+    )
     windowed.sample_rate(spectrum.sample_rate)
     centre_counts(windowed.takes, spectrum.full_scale)
     return windowed
@@ -121,9 +127,10 @@ def read_windowed(
     hop: int,
     extras: Sequence[str] = (),
     named_states: Collection[str] = (),
+    labels_optional: bool = False,
 ) -> Windowed:
     with open_scratch() as scratch, progress("Reading samples"):
-        captures = Captures(roles, extras, scratch)
+        captures = Captures(roles, extras, scratch, labels_optional)
         takes = read_takes(captures.open(source), roles, extras, named_states)
     if roles.spectrum is None:
         takes = without_repeats(takes)

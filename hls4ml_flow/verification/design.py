@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from hls4ml_flow import folders
 from hls4ml_flow.data.dataset import Dataset, Roles
+from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.store import load_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.monitor import Monitor
@@ -163,7 +164,7 @@ def rtl_digest(folder: Path) -> str:
 
 
 def open_build(path: str | Path) -> Design:
-    folder = Path(path)
+    folder = expanded(path)
     folders.settle(folder, KIND)
     if not (folder / DESIGN_FILE).is_file():
         raise FlowError(f"{folder} holds no {DESIGN_FILE}. Give a folder that `build` wrote.")

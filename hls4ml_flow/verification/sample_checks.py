@@ -31,7 +31,7 @@ class SampleChecks(NamedTuple):
 def sample_faults(design: Design, dataset: Dataset, exact: Readings) -> Dataset:
     regimes = len(design.monitor.threshold)
     healthy = [scored_rows(exact, regime, most=2000) for regime in range(regimes)]
-    if not dataset.excerpts or not any(map(len, healthy)):
+    if not any(map(len, healthy)):
         return dataset.take(slice(0))
     rng = np.random.default_rng([_VERIFY_STREAM, design.record.seed])
     count = max(_FEWEST_FAULTS, _FAULTS // regimes)
