@@ -15,8 +15,8 @@ def told_apart(monitor: Monitor, chunks: Iterable[Dataset]) -> Iterator[Dataset]
     """The same chunks. In a shared debounce, healthy machines would outvote a faulty one."""
     names: set[str] = set()
     for chunk in chunks:
-        if monitor.debounce.window > 1 and not monitor.front.has_state and chunk.units is not None:
-            names |= set(chunk.units.tolist()) - {""}
+        if monitor.debounce.window > 1 and not monitor.front.has_state:
+            names |= {*chunk.machine_names()} - {""}
         if len(names) > 1:
             raise FlowError(
                 "These rows are from several machines, and this build has one debounce for all. "

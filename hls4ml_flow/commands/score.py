@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hls4ml_flow.commands.later_rows import say_baselines, told_apart, with_baselines
 from hls4ml_flow.console import progress
+from hls4ml_flow.data.columns import Coded
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.names import FILE, START
 from hls4ml_flow.data.paths import expanded
@@ -43,7 +44,7 @@ def score(
     chunks = [_columns(design, using, *scored) for scored in _scored(design, data, using, relearn)]
     if path is not None:
         write_chunks(chunks, path)
-    return {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in [*chunks[0]]}
+    return {name: np.concatenate([_cells(c.pop(name)) for c in chunks]) for name in [*chunks[0]]}
 
 
 def write_scores(
@@ -70,6 +71,10 @@ def write_scores(
 
     write_chunks(chunks(), path)
     return counts
+
+
+def _cells(column: NDArray[Any] | Coded) -> NDArray[Any]:
+    return column.cells() if isinstance(column, Coded) else column
 
 
 def _checked(out: str | Path) -> Path:
@@ -106,8 +111,8 @@ def _streamed(
     states: dict[str, MachineState] = defaultdict(MachineState)
 
     def read(rows: Dataset) -> Readings:
-        names = rows.units.tolist() if rows.units is not None and monitor.front.has_state else [""]
-        return monitor.read(rows, [states[name] for name in dict.fromkeys(names)])
+        names = rows.machine_names() if monitor.front.has_state else [""]
+        return monitor.read(rows, [states[name] for name in names])
 
     for chunk in chunks:
         if history and (earlier := history.ahead_of(chunk)):
@@ -135,20 +140,19 @@ def _columns(design: Design, using: Engine, rows: Dataset, found: Readings) -> d
     if using != "float":
         lsb = design.fixed.network.score_lsb
         threshold, warning = design.fixed.threshold * lsb, design.fixed.warning * lsb
-    # An index of -1 picks the blank that each list ends in.
+    # A position of -1 picks the blank that each list ends in.
     columns: dict[str, Any] = {
         "score": found.score,
-        "threshold": np.r_[threshold, np.nan][found.regime],
+        "threshold": Coded([*threshold, np.nan], found.regime),
         "alarm": found.alarm.astype(np.int8),
-        "condition": np.array([*front.regimes.names, ""], object)[found.regime],
-        "status": np.array(["", *(status.name.lower() for status in Status)], object)[found.status],
+        "condition": Coded([*front.regimes.names, ""], found.regime),
+        "status": Coded(["", *(status.name.lower() for status in Status)], found.status),
         "warning": found.warning.astype(np.int8),
-        "warning_level": np.r_[warning, np.nan][found.regime],
+        "warning_level": Coded([*warning, np.nan], found.regime),
         "reconstruction_error": found.reconstruction_error,
     }
-    names = front.contribution_names()
     for place, features in enumerate(found.top_features.T, start=1):
-        columns[f"feature_{place}"] = np.array([*names, ""], object)[features]
+        columns[f"feature_{place}"] = Coded([*front.contribution_names(), ""], features)
     if front.machines:
         columns["odd_baseline"] = found.odd_baseline.astype(np.int8)
     if rows.units is not None:

@@ -2,10 +2,8 @@
 
 import re
 import warnings
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hls4ml_flow.data.columns import Column
 from hls4ml_flow.data.spool import pieces
@@ -17,12 +15,6 @@ _LEAST_JUMP = 0.02
 """As a share of its range."""
 _SECONDS = {"ms": 1e-3, "us": 1e-6, "μs": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
 _TIME_UNIT = re.compile(r"(?:^|[ _(\[]|time|stamp)([mnuμµ]?s|sec|seconds|min|h)[)\]]?$", re.I)
-
-
-def changes(cells: NDArray[Any]) -> Ints:
-    """The first cell, and each that differs from the one before. NaN equals NaN."""
-    now, before = cells[1:], cells[:-1]
-    return np.flatnonzero(np.r_[True, (now != before) & ((now == now) | (before == before))])
 
 
 def steps(values: Floats, window: int) -> Ints:

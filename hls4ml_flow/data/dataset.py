@@ -140,8 +140,12 @@ class Dataset:
             self.excerpts and other.excerpts and self.excerpts.followed_by(other.excerpts),
         )
 
+    def machine_names(self) -> list[str]:
+        """In order of first appearance. Rows of no machine are under an empty name."""
+        return [""] if self.units is None else [*distinct(self.units).values]
+
     def machine_numbers(self) -> Ints:
         """Each row's machine, numbered in order of first appearance."""
         if self.units is None:
             return np.zeros(len(self), np.int64)
-        return distinct(self.units.tolist())[1]
+        return distinct(self.units).position

@@ -5,11 +5,19 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hls4ml_flow.data.columns import Column, Table, distinct, number_in, positional_names
+from hls4ml_flow.data.columns import (
+    MAX_COLUMNS,
+    Column,
+    Table,
+    distinct,
+    number_in,
+    positional_names,
+)
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
@@ -33,6 +41,7 @@ def _tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
+@lru_cache(maxsize=2 * MAX_COLUMNS)
 def name_key(name: str) -> str:
     return _tidy(name).casefold()
 
@@ -42,7 +51,7 @@ class Names:
 
     def __init__(self, table: Table) -> None:
         self.origin, self.has_header = table.origin, table.has_header
-        self.first_row = table.first_row
+        self.first_row, self._table = table.first_row, table
         self.rows = len(table.columns[0].numbers)
         if not self.rows:
             raise FlowError(f"There are no rows in {self.origin}. Give one row per sample.")
@@ -99,8 +108,15 @@ class Names:
             f"of the data, where a number should be. {remedy}"
         )
 
+    def matrix(self, names: Sequence[str]) -> Floats:
+        """Shape (rows, names)."""
+        whole = self._table.matrix
+        if whole is not None and list(names) == positional_names(whole.shape[1]):
+            return whole
+        return np.column_stack([self.numbers(name) for name in names])
+
     def words(self, name: str) -> NDArray[np.str_]:
-        cells, position = distinct(self.find(name).text().tolist())
+        cells, position = self.find(name).spellings()
         # Machine 7 is the same machine after a gap in its column has made it 7.0.
         tidy = [re.sub(r"(?i)^nan$|^(-?\d+)\.0$", r"\1", _tidy(cell)) for cell in cells]
         if max(map(len, tidy)) > _MAX_NAME_LENGTH:
@@ -189,7 +205,7 @@ def are_faulty(labels: Column, place: Callable[[int], str]) -> Bools:
     """`place` says where a cell is, for a message."""
     faulty = np.nan_to_num(labels.numbers) != 0
     if labels.is_word.any():
-        cells, position = distinct(labels.text()[labels.is_word].tolist())
+        cells, position = distinct(labels.text()[labels.is_word])
         words = [name_key(cell).rstrip(".") for cell in cells]
         unknown = sorted(set(words) - {*HEALTHY_WORDS, *FAULTY_WORDS})
         # Beside a word for healthy, the other words name kinds of fault.

@@ -12,20 +12,22 @@ import duckdb
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hls4ml_flow.data.columns import distinct
+from hls4ml_flow.data.columns import Coded, distinct
 from hls4ml_flow.data.scratch import Scratch, open_scratch
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.folders import replacing_file
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
+Columns = Mapping[str, ArrayLike | Coded]
 
-def write_table(columns: Mapping[str, ArrayLike], path: Path) -> None:
+
+def write_table(columns: Columns, path: Path) -> None:
     """Floats keep every digit, NaN is an empty cell, and booleans are 0 and 1."""
     write_chunks([columns], path)
 
 
-def write_chunks(chunks: Iterable[Mapping[str, ArrayLike]], path: Path) -> None:
+def write_chunks(chunks: Iterable[Columns], path: Path) -> None:
     """One table from chunks with the same columns. Nothing is replaced unless all are written."""
     with open_scratch() as scratch, replacing_file(path) as partial:
         body = scratch.new_file()
@@ -59,8 +61,8 @@ def _header(names: Iterable[str]) -> bytes:
     return header.getvalue().encode()
 
 
-def _write_rows(columns: Mapping[str, ArrayLike], path: Path, scratch: Scratch) -> None:
-    arrays = {f"c{at}": _cells(np.asarray(values)) for at, values in enumerate(columns.values())}
+def _write_rows(columns: Columns, path: Path, scratch: Scratch) -> None:
+    arrays = {f"c{at}": _cells(values) for at, values in enumerate(columns.values())}
     selected = [
         f"nullif({key}::VARCHAR, '')" if array.dtype.kind == "O" else key
         for key, array in arrays.items()
@@ -70,11 +72,13 @@ def _write_rows(columns: Mapping[str, ArrayLike], path: Path, scratch: Scratch) 
     rows.write_csv(str(path), header=False)
 
 
-def _cells(values: NDArray[Any]) -> NDArray[Any]:
-    if values.dtype.kind in "biuf":
-        return np.ascontiguousarray(values, np.float64 if values.dtype.kind == "f" else np.int64)
-    cells, position = distinct(values.tolist())
-    return np.array([_as_text(str(cell)) for cell in cells], object)[position]
+def _cells(column: ArrayLike | Coded) -> NDArray[Any]:
+    if not isinstance(column, Coded):
+        if (cells := np.asarray(column)).dtype.kind in "biuf":
+            return np.ascontiguousarray(cells, np.float64 if cells.dtype.kind == "f" else np.int64)
+        column = distinct(cells)
+    spelled = ["" if value != value else _as_text(str(value)) for value in column.values]
+    return np.array(spelled, object)[column.position]
 
 
 def _as_text(cell: str) -> str:

@@ -20,6 +20,7 @@ from hls4ml_flow.data.columns import (
     Table,
     check_width,
     column_of,
+    matrix_table,
     positional_names,
 )
 from hls4ml_flow.data.dataset import Dataset
@@ -170,13 +171,14 @@ def _array_tables(array: NDArray[Any], origin: str, most_cells: int | None) -> I
         raise FlowError(f"There are no rows in {origin}. Give one model input per row.")
     check_width(width := array.size // len(array), origin)
     for rows in chunk_slices(len(array), len(array.dtype.names or ()) or width, most_cells):
-        columns: list[tuple[Any, NDArray[Any]]]
-        if array.dtype.names:
-            columns = [(name, np.array(array[name][rows])) for name in array.dtype.names]
-        else:
-            columns = list(enumerate(array[rows].reshape(-1, width).T.copy()))
+        block = array[rows].copy()
         release(array)
-        yield from _named_tables(columns, origin, None)
+        if block.dtype.names:
+            yield from _named_tables(((n, block[n]) for n in block.dtype.names), origin, None)
+        elif block.dtype.kind in "biuf" and not np.ma.is_masked(block):
+            yield matrix_table(np.asarray(block).reshape(-1, width), origin)
+        else:
+            yield from _named_tables(enumerate(block.reshape(-1, width).T), origin, None)
 
 
 def map_npy(path: Path) -> NDArray[Any]:

@@ -82,10 +82,7 @@ def dataset_of(
             f"There are {len(names)} features, and the limit is {MAX_FEATURES}. "
             "Choose fewer with --features or --ignore."
         )
-    features = [
-        np.column_stack([table.numbers(name) for name in table.feature_columns(names, roles)])
-        for table in tables
-    ]
+    features = [table.matrix(table.feature_columns(names, roles)) for table in tables]
     labels = [
         table.labels(None if labels_optional and table.lacks(roles.label) else roles.label)
         for table in tables

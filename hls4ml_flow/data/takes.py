@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from hls4ml_flow.data.captures import Capture
 from hls4ml_flow.data.channels import break_columns
 from hls4ml_flow.data.clocks import is_time, may_be_clock, rates_beside_samples
-from hls4ml_flow.data.columns import column_of
-from hls4ml_flow.data.cuts import changes, gaps, steps, time_unit, timestamp_seconds
+from hls4ml_flow.data.columns import changes, column_of
+from hls4ml_flow.data.cuts import gaps, steps, time_unit, timestamp_seconds
 from hls4ml_flow.data.dataset import Roles, as_text
 from hls4ml_flow.data.names import Names, are_faulty, name_key, other_roles
 from hls4ml_flow.data.recordings import Recording
@@ -141,7 +141,7 @@ class _Copy:
     def _samples(self, chunk: Names) -> NDArray[Any]:
         kinds = {chunk.find(name).stored_as for name in self.channels}
         kind = np.dtype(kinds.pop() if len(kinds) == 1 else np.float64)
-        values = np.column_stack([chunk.numbers(name) for name in self.channels])
+        values = chunk.matrix(self.channels)
         if self.samples and np.dtype(self.samples.dtype).kind != "f" and kind.kind == "f":
             raise FlowError(
                 f"{self.name} has empty cells among whole numbers. Store its samples as floats."

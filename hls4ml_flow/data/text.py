@@ -5,9 +5,8 @@ import csv
 import gzip
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +17,11 @@ import numpy as np
 from hls4ml_flow.data.columns import (
     SAMPLE_ROWS,
     SPELLED_NUMBERS,
+    Coded,
     Column,
     Table,
-    Texts,
     distinct,
+    number_in,
     positional_names,
 )
 from hls4ml_flow.data.layout import Row, find_layout
@@ -34,6 +34,7 @@ _COLUMNS_AT_ONCE = 512
 _BLOCK_BYTES = 2**24
 _CHARACTERS_IN_A_CELL = 8
 _LINES_IN_A_CELL = 100
+_WORD_ROWS = 8
 _LINE_END = re.compile(r"\A *(\r{0,2}\n|\r)")
 _ONLY_SPACES = re.compile(r"\n +(?=\n|\Z)")
 _SPACES = " "
@@ -43,34 +44,35 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def read_text(path: Path, scratch: Scratch, most_cells: int | None) -> Iterator[Table]:
-    chunks = _lines(
-        _rereadable(path, scratch), path, most_cells and most_cells * _CHARACTERS_IN_A_CELL
-    )
-    lines = next(chunks, [])
-    separator = _separator(lines[:SAMPLE_ROWS])
-    sample = [_cells(line, separator) for line in _tidied(lines[:SAMPLE_ROWS], separator)]
+    most = most_cells and most_cells * _CHARACTERS_IN_A_CELL
+    chunks = _texts(_rereadable(path, scratch), path, most)
+    text = next(chunks, "")
+    lines = text.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
+    separator = _separator(lines)
+    sample = [_cells(_tidied(line, separator), separator) for line in lines]
     header, start, width = find_layout(sample, str(path))
-    if header is None and start and all(map(_COMMA_NUMBER.fullmatch, lines[start:SAMPLE_ROWS])):
+    if header is None and start and all(map(_COMMA_NUMBER.fullmatch, lines[start:])):
         raise FlowError(
             f"{path} could be one column with decimal commas, or two columns below a title. "
             "Write decimal points, or give each column a name."
         )
     names = positional_names(width) if header is None else _fit(header, width, path)
     decimal_commas = _has_decimal_commas(sample[start:], separator)
+    wordy = {at for row in sample[start:][:_WORD_ROWS] for at, c in enumerate(row) if _is_word(c)}
 
-    del lines[:start]
-    for chunk in chain([lines], chunks):
-        body, count = scratch.new_file(), len(chunk)
+    text = text[sum(len(line) + 1 for line in lines[:start]) :]
+    while True:
+        body = scratch.new_file()
         with body.open("w", encoding="utf-8", newline="") as file:
-            file.write("\n".join([*_tidied(chunk, separator), ""]))
-        chunk.clear()
+            file.writelines([_tidied(text, separator), "\n" * bool(text)])
+        count, text = text.count("\n") + bool(text), ""
         cells = scratch.database.sql(
             f"FROM read_csv({scratch.literal(body)}, auto_detect=false, header=false, "
             f"delim='{separator}', quote='\"', escape='\"', new_line='\\n', "
             f"columns={dict.fromkeys(positional_names(width), 'VARCHAR')})"
         )
         try:
-            columns = _columns(cells, names, decimal_commas)
+            columns = _columns(cells, names, decimal_commas, wordy)
         except duckdb.InvalidInputException as error:
             line = re.search(r"on Line: (\d+)", str(error))
             raise FlowError(
@@ -82,10 +84,18 @@ def read_text(path: Path, scratch: Scratch, most_cells: int | None) -> Iterator[
         start += count
         if most_cells:
             body.unlink()
+        if not (text := next(chunks, "")):
+            return
 
 
-def _tidied(lines: list[str], separator: str) -> list[str]:
-    return [" ".join(line.split()) for line in lines] if separator == _SPACES else lines
+def _tidied(text: str, separator: str) -> str:
+    if separator != _SPACES:
+        return text
+    return "\n".join(" ".join(line.split()) for line in text.split("\n"))
+
+
+def _is_word(cell: str) -> bool:
+    return number_in(cell.replace(",", ".")) is None
 
 
 def _rereadable(path: Path, scratch: Scratch) -> Path:
@@ -100,8 +110,8 @@ def _rereadable(path: Path, scratch: Scratch) -> Path:
     return copy
 
 
-def _lines(content: Path, path: Path, most: int | None) -> Iterator[list[str]]:
-    """All lines at once, or about `most` characters of them. Blank lines at the end are none."""
+def _texts(content: Path, path: Path, most: int | None) -> Iterator[str]:
+    """Whole lines: all at once, or about `most` characters of them. None ends in a newline."""
     encoding, rest = _encoding(content, path, is_whole=most is None), ""
     with io.TextIOWrapper(_open(content), encoding, newline="") as file:
         while True:
@@ -113,13 +123,10 @@ def _lines(content: Path, path: Path, most: int | None) -> Iterator[list[str]]:
             rest = _LINE_END.sub("", text[end:], count=1) if end else text
             text = text[:end].lstrip("\ufeff")
             del more
-            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-            lines = _ONLY_SPACES.sub("\n", f"\n{text}").split("\n")[1:]
-            del text
-            while lines and not lines[-1]:
-                lines.pop()
-            if lines:
-                yield lines
+            if "\r" in text:  # Python's csv module writes the first of these on Windows.
+                text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+            if text := _ONLY_SPACES.sub("\n", f"\n{text}")[1:].rstrip("\n"):
+                yield text
             if is_last:
                 return
 
@@ -174,8 +181,9 @@ def _not_text(path: Path) -> FlowError:
 def _separator(lines: Sequence[str]) -> str:
     """The first separator that most lines use.
 
-    DuckDB's sniffer does not know spaces, splits at decimal commas, and reads a file with one short
-    line as a single column.
+    DuckDB's sniffer does not know spaces, and reads a file with one short line as a single column.
+    It also takes every row above a long line for a title, and a row that starts with #N/A for a
+    comment.
     """
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines if line]
     for separator in "\t;|,":
@@ -210,33 +218,39 @@ def _has_decimal_commas(rows: Sequence[Row], separator: str) -> bool:
 
 
 def _columns(
-    cells: duckdb.DuckDBPyRelation, names: Sequence[str], decimal_commas: bool
+    cells: duckdb.DuckDBPyRelation,
+    names: Sequence[str],
+    decimal_commas: bool,
+    wordy: Collection[int],
 ) -> list[Column]:
+    """Each query parses the file again, so the text of `wordy` columns comes with the numbers."""
     # Beside decimal commas a point may group thousands, so it makes the cell a word.
     spelling = "replace(replace({}, '.', '?'), ',', '.')" if decimal_commas else "{}"
     keys = positional_names(len(names))
-    casts = [
+    as_text = "trim(coalesce({0}, '')) AS {0}_text".format
+    wanted = [
         f"CASE WHEN {key} IS NULL THEN 'nan'::DOUBLE "
         f"ELSE TRY_CAST({spelling.format(key)} AS DOUBLE) END AS {key}"
         for key in keys
-    ]
+    ] + [as_text(key) for at, key in enumerate(keys) if at in wordy]
     parsed: dict[str, Any] = {}
-    for start in range(0, len(casts), _COLUMNS_AT_ONCE):
-        parsed |= cells.project(", ".join(casts[start : start + _COLUMNS_AT_ONCE])).fetchnumpy()
+    for start in range(0, len(wanted), _COLUMNS_AT_ONCE):
+        parsed |= cells.project(", ".join(wanted[start : start + _COLUMNS_AT_ONCE])).fetchnumpy()
 
     @cache
-    def text(key: str) -> Texts:
-        return np.asarray(cells.project(f"trim(coalesce({key}, '')) AS t").fetchnumpy()["t"])
+    def spellings(key: str) -> Coded:
+        if f"{key}_text" not in parsed:
+            parsed.update(cells.project(as_text(key)).fetchnumpy())
+        return distinct(np.asarray(parsed.pop(f"{key}_text")))
 
     columns = []
     for key, name in zip(keys, names, strict=True):
         is_word = np.ma.getmaskarray(parsed[key]).copy()
         numbers = np.ma.filled(parsed.pop(key), np.nan)
         if is_word.any():
-            rows = np.flatnonzero(is_word)
-            words, position = distinct(text(key)[rows].tolist())
+            words, position = spellings(key)
             spelled = [SPELLED_NUMBERS.get(word.lower()) for word in words]
-            numbers[rows] = np.array(spelled, np.float64)[position]
-            is_word[rows] = np.array([number is None for number in spelled])[position]
-        columns.append(Column(name, numbers, is_word, partial(text, key)))
+            numbers[is_word] = np.array(spelled, np.float64)[position[is_word]]
+            is_word &= np.array([number is None for number in spelled])[position]
+        columns.append(Column(name, numbers, is_word, partial(spellings, key)))
     return columns

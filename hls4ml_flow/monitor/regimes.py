@@ -35,7 +35,7 @@ class ConditionColumn(Record):
                     "Correct the column, or leave such cells empty."
                 )
             return cells
-        names, inverse = distinct(as_text(cells).tolist())
+        names, inverse = distinct(as_text(cells))
         position = {state.casefold(): index for index, state in enumerate(self.states)}
         return np.array([position.get(name.casefold(), -1) for name in names], float)[inverse]
 
