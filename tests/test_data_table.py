@@ -2,7 +2,6 @@ import gzip
 import os
 import threading
 import zipfile
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -111,6 +110,7 @@ def test_label_words(read, cells):
         ("a\n1\n\n2\n\n", [True, False, True]),
         ('a\n""\n1\n""\n', [False, True, False]),
         ("a,b\n,\n1,2\n\ninf,1\n,\n", [False, True, False, False]),
+        ("a,b\n1,2\n#N/A,2\n3,4\n", [True, False, True]),
         (",,\nnan,nan,3\n1,2,3\n", [False, False, True]),
     ],
 )
@@ -127,6 +127,7 @@ def test_incomplete_rows_are_kept(read, content, complete):
         ("Title\n" + CLEAN + "1,2,3,4\n", {}, "Line 6 .* stray separator"),
         (gzip.compress(CLEAN.encode())[:-9], {}, "cut short"),
         (bytes(range(256)), {}, "not text"),
+        ("a,b\n" + "1,2\n" * 50 + "1,2,3\n", {}, "Line 52 .* stray separator"),
         (CLEAN.replace("8.25", "ERR"), {}, "'b' .* 'ERR' in row 3"),
         ("a,b\n" + "1,2\n" * 30000 + "1,#oops\n", {}, "'#oops' in row 30001"),
         ("1,ERR,3\n4,5,6\n7,8,9\n", {}, "Row 1 .* 'ERR'"),
@@ -138,6 +139,10 @@ def test_incomplete_rows_are_kept(read, content, complete):
         (with_column("rpm", 1, "off", 3), {"conditions": ("rpm",)}, "'off' in row 2"),
         ('a,rpm\n1,"1,480.5"\n2,"2,950.5"\n', {"conditions": ("rpm",)}, "row 1.* thousands"),
         ("a;rpm\n1,5;1 480,5\n2;2 950,5\n", {"conditions": ("rpm",)}, "row 1.* thousands"),
+        *(
+            (with_column("t", *[cold] * 3), {"conditions": ("t",)}, "row 1.* as -1234.5")
+            for cold in ("\u22122.5", "2.5-", "(2.5)")
+        ),
         (CLEAN.replace("1.5", "12:30"), {}, "'a' .* '12:30' in row 1"),
         (with_column("y", "red", "green", "red"), {"label": "y"}, "Cannot tell whether 'green'"),
         (with_column("speed", 1, 2, 3), {"conditions": ("sped",)}, "Did you mean 'speed'"),
@@ -303,10 +308,8 @@ def test_npz_with_rows_and_columns(tmp_path):
         read_dataset(tmp_path / "data.npz", Roles())
 
 
-def test_cmapss_as_published():
-    if "HLS4ML_FLOW_SHARED" not in os.environ:
-        pytest.skip("HLS4ML_FLOW_SHARED does not name the folder of third-party data")
-    path = Path(os.environ["HLS4ML_FLOW_SHARED"], "data", "cmapss", "train_FD002.txt.gz")
+def test_cmapss_as_published(shared):
+    path = shared / "data" / "cmapss" / "train_FD002.txt.gz"
     dataset = read_dataset(path, Roles(unit="c1", ignore=("c2",), conditions=("c3", "c4", "c5")))
     np.testing.assert_array_equal(dataset.features, np.loadtxt(path)[:, 5:])
     assert len(set(dataset.units)) == 260

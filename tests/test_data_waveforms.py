@@ -448,7 +448,7 @@ def test_unsigned_counts_clip_at_both_rails(tmp_path, capsys, bits, kind, is_giv
     counts[64:80], counts[200] = top, 0
     options = {"hop": 64, "sample_rate": RATE, "full_scale": top if is_given else None}
     dataset, roles = read(counts, **options)
-    assert roles.spectrum.full_scale == (middle,)
+    assert roles.spectrum.full_scale == (middle,) and roles.spectrum.unsigned
     np.testing.assert_array_equal(dataset.excerpts.recordings[0].samples[:, 0] + middle, counts)
     assert np.flatnonzero(read_dataset(counts, roles).clipped()).tolist() == [1, 3]
     np.testing.assert_array_equal(read_dataset(counts, roles).features, dataset.features)

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,7 @@ from browser import open_page
 from hls4ml_flow import FlowError, build, verify
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.monitor.readings import Readings, Status
+from hls4ml_flow.monitor.regimes import MAX_REGIMES
 from hls4ml_flow.report import charts, publish
 from hls4ml_flow.report.page import render_page
 from hls4ml_flow.verification.design import open_build, rtl_digest
@@ -132,19 +134,18 @@ def made_up_run(score, regime, units):
     return charts.Run(Dataset((), np.empty((count, 0)), {}, units, never), readings, readings)
 
 
-def made_up_page(verified, run, names):
-    ones = np.ones(len(names))
-    monitor = verified.design.monitor.replace(threshold=ones, typical_score=ones / 10)
-    conditions = [verified.report.conditions[0].replace(name=name) for name in names]
-    faults = charts.Run(run.rows, run.exact.take(slice(99_999)), run.rtl.take(slice(99_999)))
-    thinned = charts.make_charts(monitor, run, faults)
-    return render_page(verified.design, verified.report.replace(conditions=conditions), thinned)
+def made_up_page(design, report, run):
+    ones = np.ones(len(report.conditions))
+    monitor = design.monitor.replace(threshold=ones, typical_score=ones / 10)
+    faults = charts.Run(*(part.take(slice(200_000)) for part in run))
+    return render_page(design, report, charts.make_charts(monitor, run, faults))
 
 
 def test_one_alarm_in_ten_million_rows_shows(verified, tmp_path):
     score = np.random.default_rng(0).uniform(0.01, 0.5, 10**7)
     score[7_654_321] = 10
-    text = made_up_page(verified, made_up_run(score, np.zeros(10**7, np.int8), None), ["all"])
+    report = verified.report.replace(conditions=verified.report.conditions[:1])
+    text = made_up_page(verified.design, report, made_up_run(score, np.zeros(10**7, np.int8), None))
     assert len(text.encode()) < 100_000
     (tmp_path / "page.html").write_text(text)
     with open_page(tmp_path / "page.html") as page:
@@ -157,15 +158,42 @@ def test_one_alarm_in_ten_million_rows_shows(verified, tmp_path):
         assert table(page, "#alarms")[-1][1:4] == ["7,654,322", "1", "10×"]
 
 
-def test_the_most_conditions_and_noisy_machines_with_long_names_stay_under_5_mb(verified):
-    rng, count = np.random.default_rng(0), 600_000
-    units = np.char.add(
-        np.r_[np.arange(480_000) % 48, np.arange(120_000) % 5000].astype(str), '"' * 70
+def test_the_largest_page_stays_under_5_mb(verified):
+    """Each part is past the count at which it is thinned, so further rows add only digits.
+
+    A quote, being escaped, is the character that takes most bytes.
+    """
+    rng, quotes = np.random.default_rng(0), '"' * 2000
+    turn = np.arange(48 * 400 * 8)
+    machine, span = turn % 48, turn // 48 // 8
+    machine = np.r_[machine, 48 + np.arange(5000)]
+    is_marked = np.r_[span % 2 == 0, np.ones(5000, bool)]  # Marks that never join are longest.
+    count, regime = len(machine), rng.integers(MAX_REGIMES, size=len(machine))
+    run = made_up_run(
+        10 ** rng.uniform(-3, 3, count), regime, np.char.add(machine.astype(str), quotes[:90])
     )
-    run = made_up_run(10 ** rng.uniform(-3, 3, count), rng.integers(255, size=count), units)
-    run = run._replace(
-        exact=made_up_run(10 ** rng.uniform(-3, 3, count), run.rtl.regime, None).exact
+    is_unscored = is_marked & (np.arange(count) // 48 % 8 == 0)
+    run = charts.Run(
+        replace(run.rows, faulty=is_marked),
+        replace(run.exact, score=10 ** rng.uniform(-3, 3, count)),
+        replace(run.rtl, alarm=is_marked, status=np.where(is_unscored, Status.INVALID, Status.OK)),
     )
-    text = made_up_page(verified, run, [f"{number}" + '"' * 2000 for number in range(255)])
-    assert 1e6 < len(text.encode()) < 5e6
-    assert "Not shown: 4,000 machines, of which 4,000 alarm" in text
+    record, first = verified.design.record, verified.report.conditions[0]
+    front = record.monitor.front.replace(features=tuple(f"{n}{quotes}" for n in range(3)))
+    design = verified.design._replace(
+        record=record.replace(monitor=record.monitor.replace(front=front))
+    )
+    # Every rule fails on every group of rows, and only the last failure quotes a name.
+    failures = ["x" * 160] * 30 + [quotes]
+    conditions = [
+        first.replace(
+            name=f"{n}{quotes}", passed=False, failures=failures, sample_faults=first.faults
+        )
+        for n in range(MAX_REGIMES)
+    ]
+    report = verified.report.replace(passed=False, failures=[quotes] * 99, conditions=conditions)
+    text = made_up_page(design, report, run)
+    assert text.count("h0") > 0.95 * 2 * 16_000 and text.count('class="score"') == 48
+    assert "Not shown: 4,048 machines, of which 4,048 alarm" in text
+    # The table of layers is the one part that is not at its limit here: 200 rows of up to 1.2 kB.
+    assert len(text.encode()) + 200 * 1200 < 5e6

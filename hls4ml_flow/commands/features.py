@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hls4ml_flow.commands.keywords import FeatureOptions, refuse_unknown
 from hls4ml_flow.console import say
-from hls4ml_flow.data.counts import are_unsigned, top_count
+from hls4ml_flow.data.counts import top_count
 from hls4ml_flow.data.dataset import Dataset, Roles, roles_from
 from hls4ml_flow.data.names import FILE, START, check_roles
 from hls4ml_flow.data.paths import expanded
@@ -32,7 +32,7 @@ def features(data: Source, out: str | Path, **options: Unpack[FeatureOptions]) -
     say(
         f"Wrote {path}: {len(spectrum.feature_names())} features of each window. To measure other "
         f"recordings alike, or to build a model of these, give the same options with "
-        f"{_settled(spectrum, are_unsigned(windowed.takes))}"
+        f"{_settled(spectrum)}"
     )
     return spectrum
 
@@ -48,9 +48,11 @@ def _columns(rows: Dataset, roles: Roles) -> dict[str, NDArray[Any]]:
     return columns | dict(zip(rows.feature_names, measured.T, strict=True))
 
 
-def _settled(spectrum: Spectrum, is_unsigned: bool) -> str:
+def _settled(spectrum: Spectrum) -> str:
     """The options whose defaults depend on the recordings."""
-    scales = tuple(map(top_count, spectrum.full_scale)) if is_unsigned else spectrum.full_scale
+    scales = (
+        tuple(map(top_count, spectrum.full_scale)) if spectrum.unsigned else spectrum.full_scale
+    )
     options = {"sample-rate": (spectrum.sample_rate,), "full-scale": scales}
     if spectrum.orders:
         options["bands"] = spectrum.edges

@@ -11,10 +11,10 @@ from hls4ml_flow.data.dataset import Dataset, Roles, roles_from
 from hls4ml_flow.data.paths import expanded_if_path
 from hls4ml_flow.data.planning import (
     WaveformOptions,
+    clipped_as_faulty,
     given_among,
     read_examples,
     rows_in_an_input,
-    without_clipped,
 )
 from hls4ml_flow.data.sources import Source
 from hls4ml_flow.data.table import read_dataset
@@ -62,7 +62,7 @@ def _trained(
     trained, dataset = load_model_folder(folder)
     roles = trained.roles.settled(dataset.feature_names)
     if data is not None:
-        dataset = without_clipped(read_dataset(data, roles, labels_optional=not needs_label))
+        dataset = clipped_as_faulty(read_dataset(data, roles, labels_optional=not needs_label))
     return trained.monitor, roles, dataset
 
 

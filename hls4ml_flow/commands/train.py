@@ -10,7 +10,7 @@ from hls4ml_flow.commands.keywords import DataOptions, refuse_unknown
 from hls4ml_flow.console import say
 from hls4ml_flow.data.dataset import Dataset, roles_from
 from hls4ml_flow.data.paths import expanded
-from hls4ml_flow.data.planning import read_examples, rows_in_an_input, without_clipped
+from hls4ml_flow.data.planning import clipped_as_faulty, read_examples, rows_in_an_input
 from hls4ml_flow.data.repeats import refuse_shared
 from hls4ml_flow.data.sources import Source
 from hls4ml_flow.data.table import read_dataset
@@ -78,7 +78,7 @@ def train(
         if dataset.excerpts and extra.excerpts:
             refuse_shared(dataset.excerpts.recordings, extra.excerpts.recordings)
         held_out = np.arange(len(dataset) + len(extra)) >= len(dataset)
-        dataset = _joined(dataset, without_clipped(extra))
+        dataset = _joined(dataset, clipped_as_faulty(extra))
     trained = fit(dataset, roles, options, held_out)
     save_model_folder(trained, dataset, expanded(out))
     _report(trained, expanded(out))

@@ -1,1 +1,5 @@
-"""Users' tables, and the roles of their columns."""
+"""Users' tables and waveforms, read into a `Dataset`.
+
+A table goes through `sources` (and `text`), `names` and `table`. Waveforms go through `signals`,
+`captures`, `takes` and `waveforms`. On the first reading, `planning` decides which the data is.
+"""

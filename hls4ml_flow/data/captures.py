@@ -44,6 +44,8 @@ Listed = dict[str, str | float]
 
 @dataclass(frozen=True)
 class Capture:
+    """One file, or one recording of a file that holds several, before its samples are read."""
+
     name: str
     channels: Sequence[str]
     """Their names in the chunks."""

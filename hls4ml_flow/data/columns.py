@@ -28,7 +28,11 @@ _TIMESTAMP = re.compile(
     rf"|(\w+, )?(\d{{1,2}}[- ]{_MONTH}[- ]|{_MONTH} \d{{1,2}},? )\d\d",
     re.IGNORECASE,
 )
-_GROUPED = re.compile(r"[-+]?\d{1,3}([.,' \xa0\u202f]\d{3})+([.,]\d+)?|[-+]?\d+,\d+")
+_MISSPELT_NUMBER = re.compile(
+    r"[-+]?\d{1,3}([.,' \xa0\u202f]\d{3})+([.,]\d+)?|[-+]?\d+,\d+"
+    r"|\u2212\d*[.,]?\d+|\d*[.,]?\d+-|\(\d*[.,]\d+\)"
+)
+"""With thousands separators, the wrong decimal mark, or a typesetter's or accountant's minus."""
 
 Texts = NDArray[np.object_]
 
@@ -68,7 +72,7 @@ class Column:
         """Whether it names states. A column of numbers such as 1,480.5 is wrong, but does not."""
         if not self.is_mostly_words():
             return False
-        return not all(map(_GROUPED.fullmatch, self.text()[self.is_word][:SAMPLE_ROWS]))
+        return not all(map(is_misspelt_number, self.text()[self.is_word][:SAMPLE_ROWS]))
 
     def holds_timestamps(self) -> bool:
         if not self.is_mostly_words():
@@ -95,6 +99,10 @@ def number_in(cell: str) -> float | None:
         return float(cell)
     except ValueError:
         return SPELLED_NUMBERS.get(cell.lower())
+
+
+def is_misspelt_number(cell: str) -> bool:
+    return _MISSPELT_NUMBER.fullmatch(cell) is not None
 
 
 def is_timestamp(cell: str) -> bool:

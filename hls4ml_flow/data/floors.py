@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hls4ml_flow.data.dataset import Dataset
+from hls4ml_flow.records import Ints
 from hls4ml_flow.spectrum.features import window_energies, window_features
 from hls4ml_flow.spectrum.settings import FLOOR_RANGE
 
@@ -33,7 +34,7 @@ def with_floors(dataset: Dataset, floors: tuple[int, ...]) -> Dataset:
     return _refloored(dataset, floors, np.arange(len(dataset)))
 
 
-def _refloored(dataset: Dataset, floors: tuple[int, ...], rows: np.ndarray) -> Dataset:
+def _refloored(dataset: Dataset, floors: tuple[int, ...], rows: Ints) -> Dataset:
     assert dataset.excerpts
     spectrum = dataset.excerpts.spectrum.replace(floors=floors)
     excerpts, features = replace(dataset.excerpts, spectrum=spectrum), dataset.features.copy()

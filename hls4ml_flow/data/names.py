@@ -15,7 +15,7 @@ from hls4ml_flow.data.columns import (
     Column,
     Table,
     distinct,
-    number_in,
+    is_misspelt_number,
     positional_names,
 )
 from hls4ml_flow.data.dataset import Roles
@@ -97,8 +97,8 @@ class Names:
             return column.numbers
         row = int(column.is_word.argmax())
         cell = column.text()[row]
-        if number_in(re.sub(r"[,.' \xa0\u202f]", "", cell)) is not None and re.search(r"\d", cell):
-            remedy = "Write numbers with one kind of decimal mark and no thousands separators."
+        if is_misspelt_number(cell):
+            remedy = "Write numbers as -1234.5, with one decimal mark and no thousands separators."
         elif column.is_mostly_words():
             remedy = "If it is no feature, give it to --ignore, --condition, --unit or --label."
         else:

@@ -14,7 +14,6 @@ from hls4ml_flow.data.counts import are_unsigned, centre_counts, middle_counts, 
 from hls4ml_flow.data.dataset import Dataset, Roles
 from hls4ml_flow.data.floors import with_learned_floors
 from hls4ml_flow.data.levels import default_full_scale, measure, notes_on
-from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.data.names import FILE, Names, check_roles, is_of_windows, name_key, other_roles
 from hls4ml_flow.data.scratch import open_scratch
 from hls4ml_flow.data.sources import SIGNAL_SUFFIXES, Source, files_in, open_tables
@@ -23,7 +22,7 @@ from hls4ml_flow.data.waveforms import Windowed, check_speeds, read_windowed
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.spectrum.features import sample_words
 from hls4ml_flow.spectrum.options import Bands, plan_spectrum
-from hls4ml_flow.spectrum.settings import MAX_CHANNELS, Spectrum
+from hls4ml_flow.spectrum.settings import Spectrum
 
 _DEFAULT_WINDOW = 1024
 _MOST_VALUES, _FEWEST_WINDOWS = 2**22, 2**15
@@ -90,11 +89,12 @@ def read_examples(source: Source, roles: Roles, options: WaveformOptions) -> tup
         say(f"That is plenty: taking {thinned.count():,}, in runs spread over every recording.")
     dataset = thinned.dataset(spectrum)
     _report_unusable(dataset)
-    dataset = without_clipped(with_learned_floors(without_clipped(dataset)))
+    # Windows below the new floors count as clipped too.
+    dataset = clipped_as_faulty(with_learned_floors(clipped_as_faulty(dataset)))
     return dataset, windowed.roles.replace(spectrum=dataset.excerpts and dataset.excerpts.spectrum)
 
 
-def without_clipped(dataset: Dataset) -> Dataset:
+def clipped_as_faulty(dataset: Dataset) -> Dataset:
     return replace(dataset, faulty=dataset.faulty | dataset.clipped())
 
 
@@ -121,11 +121,6 @@ def plan(source: Source, roles: Roles, options: SpectrumOptions) -> tuple[Window
         raise FlowError(f"No file has a column {recording!r}. Check --recording.")
 
     channels, takes = windowed.roles.features, windowed.takes
-    if len(channels) > MAX_CHANNELS:
-        raise FlowError(
-            f"There are {len(channels)} channels ({list_names(channels, 12)}). Choose 1 to "
-            f"{MAX_CHANNELS} with --features."
-        )
     rate = windowed.sample_rate(given_rate)
     levels = [measure([take.recording for take in takes], at) for at in range(len(channels))]
     given = options.get("full_scale")
@@ -149,7 +144,7 @@ def plan(source: Source, roles: Roles, options: SpectrumOptions) -> tuple[Window
         orders=orders,
         speeds=speeds,
         hertz=hertz,
-    )
+    ).replace(unsigned=is_unsigned)
     centre_counts(takes, spectrum.full_scale)
     say(_summary(windowed, spectrum))
     for channel in zip(channels, levels, spectrum.full_scale, strict=True):

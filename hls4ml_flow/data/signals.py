@@ -179,14 +179,18 @@ def _variables(arrays: Mapping[str, Any]) -> Iterator[Signals]:
     yield Signals("", signals, has_names=True)
 
 
-_READERS: dict[str, Callable[[Path], Iterator[Signals]]] = {
-    **dict.fromkeys((".wav", ".flac"), _read_wav),
-    ".tdms": _read_tdms,
-    ".mat": _read_mat,
-    ".npy": lambda path: array_signals(map_npy(path), str(path)),
-    ".npz": lambda path: _read_npz(path),
-}
+def _read_npy(path: Path) -> Iterator[Signals]:
+    return array_signals(map_npy(path), str(path))
 
 
 def _read_npz(path: Path) -> Iterator[Signals]:
     return _variables(load_npz(path))
+
+
+_READERS: dict[str, Callable[[Path], Iterator[Signals]]] = {
+    **dict.fromkeys((".wav", ".flac"), _read_wav),
+    ".tdms": _read_tdms,
+    ".mat": _read_mat,
+    ".npy": _read_npy,
+    ".npz": _read_npz,
+}

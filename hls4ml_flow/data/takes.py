@@ -38,6 +38,8 @@ class Clock(NamedTuple):
 
 @dataclass
 class Take:
+    """A capture that has been read to its end."""
+
     recording: Recording
     rates: Sequence[tuple[str, float]]
     """As in `Capture`."""
@@ -87,7 +89,7 @@ def read_takes(
 
 
 class _Copy:
-    """Reads a capture to its end."""
+    """Reads a capture into the spools, which can be mapped only once all captures are in them."""
 
     def __init__(
         self,

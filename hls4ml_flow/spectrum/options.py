@@ -88,8 +88,8 @@ def _check(
 ) -> None:
     if not 1 <= len(channels) <= MAX_CHANNELS:
         raise FlowError(
-            f"The recordings have {len(channels)} channels. Choose 1 to {MAX_CHANNELS} with "
-            "--features."
+            f"There are {len(channels)} channels ({', '.join(channels[:12])}). Choose 1 to "
+            f"{MAX_CHANNELS} with --features."
         )
     if not 0 < sample_rate < np.inf:
         raise FlowError(f"--sample-rate is {sample_rate!r}. Give a positive rate in hertz.")

@@ -57,6 +57,8 @@ class Spectrum(Record):
     envelope: Envelope | None = None
     floors: tuple[int, ...] = ()
     """For each channel, log2 of the least energy that a live sensor gives, or 0."""
+    unsigned: bool = False
+    """It was trained on a converter's unsigned counts, which rest at `full_scale`."""
 
     def feature_names(self) -> tuple[str, ...]:
         unit = "orders" if self.orders else "Hz"
