@@ -195,7 +195,7 @@ def test_fewer_features_than_the_latent_work(features):
         (table(noise(100)), {"learning_rate": 1e30}, "Lower --learning-rate"),
         (table(noise(100)), {"adversary": 1}, "several operating conditions"),
         (table(noise(100), {"a": np.ones(100)}), {"discover_regimes": True}, "Drop one"),
-        (table(noise(100)), {"calibration": table(noise(50, 3))}, "other columns"),
+        (table(noise(100)), {"calibration": table(noise(50, 3))}, "has the features"),
     ],
 )
 def test_bad_input_names_its_cause_and_writes_nothing(tmp_path, rows, options, message):
