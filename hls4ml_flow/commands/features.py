@@ -1,59 +1,38 @@
 """Write the features of waveforms as a table, to train a model of one's own on."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hls4ml_flow.commands.keywords import FeatureOptions, refuse_unknown
 from hls4ml_flow.console import say
-from hls4ml_flow.data.counts import are_unsigned, top_count
+from hls4ml_flow.data.counts import top_count
 from hls4ml_flow.data.dataset import Dataset, Roles, roles_from
 from hls4ml_flow.data.names import FILE, START, check_roles
 from hls4ml_flow.data.paths import expanded
-from hls4ml_flow.data.planning import WaveformOptions, plan
+from hls4ml_flow.data.planning import plan
 from hls4ml_flow.data.scores import refuse_overwriting, write_chunks
-from hls4ml_flow.data.table import Source
+from hls4ml_flow.data.sources import Source
 from hls4ml_flow.spectrum.features import CLIPPED
 from hls4ml_flow.spectrum.settings import Spectrum
 
 
-def features(
-    data: Source,
-    out: str | Path,
-    *,
-    features: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-    condition: Sequence[str] = (),
-    unit: str | None = None,
-    label: str | None = None,
-    window: int | None = None,
-    hop: int | None = None,
-    sample_rate: float | None = None,
-    bands: int | Sequence[float] | None = None,
-    spacing: str | None = None,
-    orders: str | None = None,
-    speed_unit: str | None = None,
-    statistics: bool = False,
-    envelope: Sequence[float] | None = None,
-    envelope_bands: int | Sequence[float] | None = None,
-    full_scale: float | Sequence[float] | None = None,
-    recording: str | None = None,
-) -> Spectrum:
+def features(data: Source, out: str | Path, **options: Unpack[FeatureOptions]) -> Spectrum:
     """Write one row for each window to the CSV file `out`, and return how they were measured.
 
     docs/waveforms.md explains the options. A channel that clips has empty cells.
     """
-    options = WaveformOptions.among(locals())
+    refuse_unknown("features", options, FeatureOptions)
     refuse_overwriting(path := expanded(out), "features", f"{FILE},{START},")
-    check_roles(roles := roles_from(features, ignore, condition, unit, label))
+    check_roles(roles := roles_from(options))
     windowed, spectrum = plan(data, roles, options)
     write_chunks((_columns(chunk, windowed.roles) for chunk in windowed.chunks(spectrum)), path)
     say(
         f"Wrote {path}: {len(spectrum.feature_names())} features of each window. To measure other "
         f"recordings alike, or to build a model of these, give the same options with "
-        f"{_settled(spectrum, are_unsigned(windowed.takes))}"
+        f"{_settled(spectrum)}"
     )
     return spectrum
 
@@ -69,9 +48,11 @@ def _columns(rows: Dataset, roles: Roles) -> dict[str, NDArray[Any]]:
     return columns | dict(zip(rows.feature_names, measured.T, strict=True))
 
 
-def _settled(spectrum: Spectrum, is_unsigned: bool) -> str:
+def _settled(spectrum: Spectrum) -> str:
     """The options whose defaults depend on the recordings."""
-    scales = tuple(map(top_count, spectrum.full_scale)) if is_unsigned else spectrum.full_scale
+    scales = (
+        tuple(map(top_count, spectrum.full_scale)) if spectrum.unsigned else spectrum.full_scale
+    )
     options = {"sample-rate": (spectrum.sample_rate,), "full-scale": scales}
     if spectrum.orders:
         options["bands"] = spectrum.edges

@@ -9,13 +9,15 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from hls4ml_flow.commands.later_rows import say_baselines, told_apart
+from hls4ml_flow.commands.later_rows import say_baselines, told_apart, with_baselines
 from hls4ml_flow.console import progress
+from hls4ml_flow.data.columns import Coded
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.names import FILE, START
 from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.scores import refuse_overwriting, write_chunks
-from hls4ml_flow.data.table import Source, read_chunks
+from hls4ml_flow.data.sources import Source
+from hls4ml_flow.data.table import read_chunks
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.history import History
 from hls4ml_flow.monitor.machines import MachineState
@@ -38,11 +40,11 @@ def score(
 
     A machine that the build has seen keeps its baseline, unless `relearn` is set.
     """
-    design, path = open_build(expanded(folder)), None if out is None else _checked(out)
+    design, path = open_build(folder), None if out is None else _checked(out)
     chunks = [_columns(design, using, *scored) for scored in _scored(design, data, using, relearn)]
     if path is not None:
         write_chunks(chunks, path)
-    return {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in [*chunks[0]]}
+    return {name: np.concatenate([_cells(c.pop(name)) for c in chunks]) for name in [*chunks[0]]}
 
 
 def write_scores(
@@ -57,7 +59,7 @@ def write_scores(
 
     Counts the rows that are `healthy`, that `alarm`, and the `other` ones.
     """
-    design, path = open_build(expanded(folder)), _checked(out)
+    design, path = open_build(folder), _checked(out)
     counts: Counter[str] = Counter()
 
     def chunks() -> Iterator[dict[str, Any]]:
@@ -69,6 +71,10 @@ def write_scores(
 
     write_chunks(chunks(), path)
     return counts
+
+
+def _cells(column: NDArray[Any] | Coded) -> NDArray[Any]:
+    return column.cells() if isinstance(column, Coded) else column
 
 
 def _checked(out: str | Path) -> Path:
@@ -86,15 +92,14 @@ def _scored(design: Design, data: Source, using: Engine, relearn: bool) -> Itera
         roles = design.roles.replace(label=None)
         return told_apart(design.monitor, read_chunks(data, roles, named_states))
 
-    history = History(front, None if relearn else design.rows(), chunks) if front.machines else None
-    if using in ("float", "fixed"):
-        with progress("Scoring"):
-            yield from _streamed(design, using, chunks(), history)
-    else:
+    if using in ("hls", "rtl"):
         rows = reduce(Dataset.followed_by, chunks())
-        earlier = history.ahead_of(rows) if history else []
-        found = _simulated(design, reduce(Dataset.followed_by, [*earlier, rows]), using)
-        yield rows, found.take(slice(sum(map(len, earlier)), None))
+        found = _simulated(design, with_baselines(design, rows, relearn), using)
+        yield rows, found.take(slice(-len(rows), None))
+        return
+    history = History(front, None if relearn else design.rows(), chunks) if front.machines else None
+    with progress("Scoring"):
+        yield from _streamed(design, using, chunks(), history)
     if history:
         say_baselines(history)
 
@@ -106,8 +111,8 @@ def _streamed(
     states: dict[str, MachineState] = defaultdict(MachineState)
 
     def read(rows: Dataset) -> Readings:
-        names = rows.units.tolist() if rows.units is not None and monitor.front.has_state else [""]
-        return monitor.read(rows, [states[name] for name in dict.fromkeys(names)])
+        names = rows.machine_names() if monitor.front.has_state else [""]
+        return monitor.read(rows, [states[name] for name in names])
 
     for chunk in chunks:
         if history and (earlier := history.ahead_of(chunk)):
@@ -135,20 +140,19 @@ def _columns(design: Design, using: Engine, rows: Dataset, found: Readings) -> d
     if using != "float":
         lsb = design.fixed.network.score_lsb
         threshold, warning = design.fixed.threshold * lsb, design.fixed.warning * lsb
-    # An index of -1 picks the blank that each list ends in.
+    # A position of -1 picks the blank that each list ends in.
     columns: dict[str, Any] = {
         "score": found.score,
-        "threshold": np.r_[threshold, np.nan][found.regime],
+        "threshold": Coded([*threshold, np.nan], found.regime),
         "alarm": found.alarm.astype(np.int8),
-        "condition": np.array([*front.regimes.names, ""], object)[found.regime],
-        "status": np.array(["", *(status.name.lower() for status in Status)], object)[found.status],
+        "condition": Coded([*front.regimes.names, ""], found.regime),
+        "status": Coded(["", *(status.name.lower() for status in Status)], found.status),
         "warning": found.warning.astype(np.int8),
-        "warning_level": np.r_[warning, np.nan][found.regime],
+        "warning_level": Coded([*warning, np.nan], found.regime),
         "reconstruction_error": found.reconstruction_error,
     }
-    names = front.contribution_names()
     for place, features in enumerate(found.top_features.T, start=1):
-        columns[f"feature_{place}"] = np.array([*names, ""], object)[features]
+        columns[f"feature_{place}"] = Coded([*front.contribution_names(), ""], features)
     if front.machines:
         columns["odd_baseline"] = found.odd_baseline.astype(np.int8)
     if rows.units is not None:
