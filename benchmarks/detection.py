@@ -29,7 +29,7 @@ from hls4ml_flow.training.baselines import without_roles
 from hls4ml_flow.training.examples import healthy_rows
 from hls4ml_flow.training.fitting import calibrate_held_out
 from hls4ml_flow.training.folder import TrainedModel, load_model_folder
-from hls4ml_flow.training.metrics import Figures, has_score, measure
+from hls4ml_flow.training.metrics import Figures, measure
 from hls4ml_flow.training.options import PLAIN
 from hls4ml_flow.training.scores import linear_network
 from hls4ml_flow.training.screening import screen
@@ -120,7 +120,7 @@ def fixed_figures(default: Run) -> tuple[Figures, Figures, Figures]:
     readings = default.fixed_readings(default.test_rows())
     threshold = calibrate(monitor.front, monitor.network, calibration).threshold[readings.regime]
     healthy = monitor.read(calibration)
-    percentile = np.quantile(healthy.score[has_score(healthy)], 0.99)
+    percentile = np.quantile(healthy.score[healthy.is_scored], 0.99)
     calibrated, bare = (
         replace(readings, alarm=(readings.score > level) | readings.odd_baseline)
         for level in (threshold, percentile)

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import io
 import json
-from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -51,12 +50,12 @@ class Record(BaseModel):
 
 
 class Document(Record):
-    """A record that is a file of its own, and reads every format from 1 to `FORMAT`."""
+    """A record that is a file of its own, and reads every format from 1 to `FORMAT`.
+
+    So far, each has only added fields with defaults.
+    """
 
     FORMAT: ClassVar[int]
-    MIGRATIONS: ClassVar[Mapping[int, Callable[[dict[str, Any]], None]]] = {}
-    """By format: edits the JSON of that format into the next. One that only gained fields with
-    defaults needs none."""
 
     def save(self, path: Path) -> None:
         fields = self.model_dump(mode="json")
@@ -72,16 +71,13 @@ class Document(Record):
                     f"{path} has format {version}, and this release reads format {cls.FORMAT}. "
                     "Upgrade hls4ml-flow."
                 )
-            if version < 1:
+            if version not in range(1, cls.FORMAT + 1):
                 raise ValueError(version)
             # A changed number mostly leaves a valid record. The first release wrote no checksum.
             if "checksum" in content and content.pop("checksum") != _checksum(content):
                 raise FlowError(
                     f"{path} was edited or is damaged. Restore it, or make the folder again."
                 )
-            for older in range(version, cls.FORMAT):
-                if older in cls.MIGRATIONS:
-                    cls.MIGRATIONS[older](content)
             return cls.model_validate(content)
         except FlowError:
             raise

@@ -69,18 +69,14 @@ def test_another_format_is_refused(path):
         Example.load(path)
 
 
-def test_an_older_format_goes_through_each_later_migration(path):
+def test_an_older_format_gets_the_defaults_of_later_fields(path):
     class Migrated(Example):
         FORMAT: ClassVar[int] = 4
-        MIGRATIONS: ClassVar = {
-            1: lambda content: content.update(name=content["name"] + " 1"),
-            3: lambda content: content.update(name=content["name"] + " 3"),
-        }
         added: int = 7
 
-    for version, name in ((1, "x 1 3"), (2, "x 3"), (3, "x 3"), (4, "x")):
+    for version in range(1, 5):
         edit(path, format=version, name="x")
-        assert (Migrated.load(path).name, Migrated.load(path).added) == (name, 7)
+        assert (Migrated.load(path).name, Migrated.load(path).added) == ("x", 7)
     for version in (0, -(10**18), 1.5, "1", None):
         edit(path, format=version)
         with pytest.raises(FlowError, match="damaged"):

@@ -5,8 +5,11 @@ import numpy as np
 import onnxruntime
 import pytest
 from hls4ml_flow.models import machine
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from hls4ml_flow import FlowError, build, score
+from hls4ml_flow.quantize.monitor import FixedMonitor
+from hls4ml_flow.verification.design import open_build
 
 
 def table_of(small):
@@ -143,3 +146,14 @@ def test_numbered_states_match_in_a_file_without_the_named_ones(small, tmp_path)
     build(small / "model.onnx", tmp_path, data=columns_of(rows, modes), condition="mode")
     found = score(tmp_path, columns_of(rows[50:60], np.full(10, 2.0)))
     assert set(found["condition"]) == {"mode=2"}
+
+
+def test_blas_has_one_thread_during_a_command_and_its_own_after(small_original, monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen, read = [], FixedMonitor.read
+    monkeypatch.setattr(FixedMonitor, "read", lambda *given: seen.append(threads()) or read(*given))
+    with threadpool_limits(2, "blas"):
+        score(small_original, open_build(small_original).rows())
+        assert seen == [{1}] and threads() == {2}

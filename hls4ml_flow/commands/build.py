@@ -25,12 +25,14 @@ from hls4ml_flow.hls.project import write_hls_project
 from hls4ml_flow.quantize.search import MAX_BITS
 from hls4ml_flow.quantize.spectrum_search import quantize_with_spectrum
 from hls4ml_flow.report.publish import describe_build
+from hls4ml_flow.threads import one_blas_thread
 from hls4ml_flow.unrolled.search import quantize_unrolled
 from hls4ml_flow.verification import design
 from hls4ml_flow.verilog.budget import allowed_cycles
 from hls4ml_flow.verilog.interface import write_interface
 
 
+@one_blas_thread()
 def build(
     model: Any,
     out: str | Path,

@@ -16,13 +16,14 @@ from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.records import Record
+from hls4ml_flow.threads import one_blas_thread
 from hls4ml_flow.training.baselines import (
     no_network_monitor,
     plain_monitor,
     reconstruction_monitor,
 )
 from hls4ml_flow.training.examples import after_faults
-from hls4ml_flow.training.metrics import Figures, has_score, measure
+from hls4ml_flow.training.metrics import Figures, measure
 from hls4ml_flow.training.options import Options
 from hls4ml_flow.verification.design import open_build
 
@@ -69,6 +70,7 @@ class Evaluation(Record):
             out.print(f"{name}: not measured. {reason}")
 
 
+@one_blas_thread()
 def evaluate(
     folder: str | Path,
     data: Source,
@@ -100,7 +102,7 @@ def evaluate(
     reference = monitor.read(dataset)
     mixed = after_faults(monitor.front, dataset, reference.status)[own]
     reference = reference.take(own)
-    scored = has_score(reference) & ~mixed
+    scored = reference.is_scored & ~mixed
     if not scored.any():
         raise FlowError(
             f"No row has a score ({_listed(_unscored(reference))}). Give complete rows from the "
@@ -143,7 +145,7 @@ def evaluate(
 
 
 def _unscored(readings: Readings) -> dict[str, int]:
-    statuses, counts = np.unique(readings.status[~has_score(readings)], return_counts=True)
+    statuses, counts = np.unique(readings.status[~readings.is_scored], return_counts=True)
     return {Status(s).name.lower(): int(count) for s, count in zip(statuses, counts, strict=True)}
 
 

@@ -24,6 +24,7 @@ from hls4ml_flow.data.sources import Source
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.exploration.plot import write_plot
 from hls4ml_flow.exploration.points import Arithmetic, Point, Setting, arithmetic, point
+from hls4ml_flow.threads import one_blas_thread
 
 TABLE_FILE, PLOT_FILE = "designs.csv", "designs.png"
 
@@ -51,6 +52,7 @@ class Exploration(NamedTuple):
         out.print("\n".join(lines), soft_wrap=True)
 
 
+@one_blas_thread()
 def explore(
     model: Any,
     out: str | Path = "exploration",

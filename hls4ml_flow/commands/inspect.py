@@ -13,6 +13,7 @@ from hls4ml_flow.data.paths import expanded_if_path
 from hls4ml_flow.exploration.usual import UsualEngine, plain_front, usual_engine
 from hls4ml_flow.monitor.monitor import FrontEnd
 from hls4ml_flow.network.graph import INPUT, Activation, Combine, Dense, Loop, Network, every_node
+from hls4ml_flow.threads import one_blas_thread
 from hls4ml_flow.training.folder import is_model_folder, load_model_folder
 
 ASSUMED_BITS = 16
@@ -73,6 +74,7 @@ class Inspection(NamedTuple):
         out.print("\n".join(lines), soft_wrap=True)
 
 
+@one_blas_thread()
 def inspect(model: Any, **options: Unpack[ModelOptions]) -> Inspection:
     """`model` and the options are as for `build`."""
     refuse_unknown("inspect", options, ModelOptions)

@@ -22,12 +22,14 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.history import History
 from hls4ml_flow.monitor.machines import MachineState
 from hls4ml_flow.monitor.readings import Readings, Status
+from hls4ml_flow.threads import one_blas_thread
 from hls4ml_flow.verification.design import Design, open_build
 
 Engine = Literal["float", "fixed", "hls", "rtl"]
 _Scored = tuple[Dataset, Readings]
 
 
+@one_blas_thread()
 def score(
     folder: str | Path,
     data: Source,
@@ -47,6 +49,7 @@ def score(
     return {name: np.concatenate([_cells(c.pop(name)) for c in chunks]) for name in [*chunks[0]]}
 
 
+@one_blas_thread()
 def write_scores(
     folder: str | Path,
     data: Source,

@@ -16,6 +16,7 @@ from hls4ml_flow.data.sources import Source
 from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.regimes import BETWEEN
+from hls4ml_flow.threads import one_blas_thread
 from hls4ml_flow.training.fitting import fit
 from hls4ml_flow.training.folder import TrainedModel, save_model_folder
 from hls4ml_flow.training.options import (
@@ -30,6 +31,7 @@ from hls4ml_flow.training.options import (
 _DEFAULT = Options()
 
 
+@one_blas_thread()
 def train(
     data: Source,
     out: str | Path,

@@ -22,6 +22,7 @@ from hls4ml_flow.quantize.gate import Accuracy, accuracy
 from hls4ml_flow.records import Bools
 from hls4ml_flow.report.charts import Run
 from hls4ml_flow.report.publish import conclude, withdraw
+from hls4ml_flow.threads import one_blas_thread
 from hls4ml_flow.tools import find_tool
 from hls4ml_flow.verification.design import Design, open_build
 from hls4ml_flow.verification.fault_rows import fault_rows, scored_rows
@@ -43,6 +44,7 @@ class _Outcome(NamedTuple):
     hls_differs: Bools
 
 
+@one_blas_thread()
 def verify(folder: str | Path, data: Source | None = None) -> Report:
     """Write `report.html`, `report.json` and `junit.xml` into the folder, and return the report.
 

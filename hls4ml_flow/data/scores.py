@@ -5,12 +5,12 @@ import io
 import re
 import shutil
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from hls4ml_flow.data.columns import Coded, distinct
 from hls4ml_flow.data.scratch import Scratch, open_scratch
@@ -31,14 +31,25 @@ def write_chunks(chunks: Iterable[Columns], path: Path) -> None:
     """One table from chunks with the same columns. Nothing is replaced unless all are written."""
     with open_scratch() as scratch, replacing_file(path) as partial:
         body = scratch.new_file()
-        for number, columns in enumerate(chunks):
+
+        def append(columns: Columns, is_first: bool) -> None:
             try:
                 _write_rows(columns, body, scratch)
-                with partial.open("ab" if number else "wb") as output, body.open("rb") as rows:
-                    output.write(b"" if number else _header(columns))
+                with partial.open("wb" if is_first else "ab") as output, body.open("rb") as rows:
+                    output.write(_header(columns) if is_first else b"")
                     shutil.copyfileobj(rows, output)
             except (OSError, duckdb.IOException) as error:
                 raise FlowError(f"Cannot write {path} ({error}). Choose another --out.") from error
+
+        # Each chunk is written while the next is made.
+        with ThreadPoolExecutor(1) as writer:
+            pending = None
+            for columns in chunks:
+                if pending:
+                    pending.result()
+                pending = writer.submit(append, columns, is_first=pending is None)
+            if pending:
+                pending.result()
 
 
 def refuse_overwriting(out: Path, what: str, header: str) -> None:
@@ -62,23 +73,23 @@ def _header(names: Iterable[str]) -> bytes:
 
 
 def _write_rows(columns: Columns, path: Path, scratch: Scratch) -> None:
-    arrays = {f"c{at}": _cells(values) for at, values in enumerate(columns.values())}
-    selected = [
-        f"nullif({key}::VARCHAR, '')" if array.dtype.kind == "O" else key
-        for key, array in arrays.items()
-    ]
+    arrays, selected, texts = {}, [], {}
+    for number, column in enumerate(columns.values()):
+        key = f"c{number}"
+        if not isinstance(column, Coded):
+            if (cells := np.asarray(column)).dtype.kind in "biuf":
+                kind = np.float64 if cells.dtype.kind == "f" else np.int64
+                arrays[key] = np.ascontiguousarray(cells, kind)
+                selected.append(key)
+                continue
+            column = distinct(cells)
+        # DuckDB looks the texts up itself, and so does not wait for the interpreter.
+        texts[key] = [None if v != v else _as_text(str(v)) or None for v in column.values]
+        arrays[key] = np.arange(1, len(column.values) + 1)[column.position]
+        selected.append(f"(${key}::VARCHAR[])[{key}]")
     scratch.database.register("cells", arrays)
-    rows = scratch.database.sql(f"SELECT {', '.join(selected)} FROM cells")
-    rows.write_csv(str(path), header=False)
-
-
-def _cells(column: ArrayLike | Coded) -> NDArray[Any]:
-    if not isinstance(column, Coded):
-        if (cells := np.asarray(column)).dtype.kind in "biuf":
-            return np.ascontiguousarray(cells, np.float64 if cells.dtype.kind == "f" else np.int64)
-        column = distinct(cells)
-    spelled = ["" if value != value else _as_text(str(value)) for value in column.values]
-    return np.array(spelled, object)[column.position]
+    query = f"COPY (SELECT {', '.join(selected)} FROM cells) TO $path (FORMAT csv, HEADER false)"
+    scratch.database.execute(query, {**texts, "path": str(path)})
 
 
 def _as_text(cell: str) -> str:

@@ -31,7 +31,7 @@ class History:
 
     def ahead_of(self, chunk: Dataset) -> list[Dataset]:
         """The rows to read first, so that each known machine learns its old baseline again."""
-        names = set() if chunk.units is None else set(chunk.units.tolist()) - {""}
+        names = set(chunk.machine_names()) - {""}
         self.new |= names - self._baselines.keys()
         arriving = [name for name in self._baselines if name in names and name not in self.known]
         self.known.update(arriving)

@@ -69,6 +69,10 @@ class Readings:
     def joined(cls, parts: Sequence["Readings"]) -> "Readings":
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
+    @property
+    def is_scored(self) -> Bools:
+        return np.asarray((self.status == Status.OK) | (self.status == Status.SATURATED))
+
     def take(self, rows: Ints | Bools | slice) -> "Readings":
         return Readings(*(getattr(self, field.name)[rows] for field in fields(self)))
 

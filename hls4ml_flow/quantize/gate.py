@@ -63,7 +63,7 @@ def accuracy(
 ) -> Accuracy:
     """Compare the readings of rows that the float monitor puts in one regime."""
     threshold, typical = monitor.threshold[regime], monitor.typical_score[regime]
-    is_scored = np.isin(exact.status, (Status.OK, Status.SATURATED))
+    is_scored = exact.is_scored
     measured = is_scored & (exact.score <= ACCURATE_UP_TO * threshold)
     far = is_scored & ~measured
     errors = [

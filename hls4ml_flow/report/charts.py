@@ -128,12 +128,8 @@ def make_charts(monitor: Monitor, real: Run, faults: Run) -> Charts:
     )
 
 
-def _has_score(found: Readings) -> Bools:
-    return np.asarray((found.status == Status.OK) | (found.status == Status.SATURATED))
-
-
 def _scored_by_regime(exact: Readings, regimes: int) -> list[Ints]:
-    rows = np.flatnonzero(_has_score(exact))
+    rows = np.flatnonzero(exact.is_scored)
     regime = exact.regime[rows].astype(np.uint8)
     ends = np.cumsum(np.bincount(regime, minlength=regimes))
     return np.split(rows[np.argsort(regime, kind="stable")], ends[:-1])
@@ -172,7 +168,7 @@ class _Fleet:
         self._starts = np.r_[0, np.cumsum(np.bincount(numbers))]
         # Broken RTL may give any regime.
         threshold = monitor.threshold.take(found.regime, mode="clip")
-        ratio = np.where(_has_score(found), found.score / threshold, np.nan)
+        ratio = np.where(found.is_scored, found.score / threshold, np.nan)
         self._ratio = np.where(found.status == Status.SATURATED, np.inf, ratio)
         self.alarms = np.bincount(numbers[found.alarm], minlength=len(self._starts) - 1)
 

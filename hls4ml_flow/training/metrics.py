@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import mannwhitneyu, spearmanr
 
 from hls4ml_flow.monitor.machines import rows_by_machine
-from hls4ml_flow.monitor.readings import Readings, Status
+from hls4ml_flow.monitor.readings import Readings
 from hls4ml_flow.records import Bools, Floats, Ints, Record
 
 
@@ -26,10 +26,6 @@ class Figures(Record):
         return max(self.false_alarms.values(), default=None)
 
 
-def has_score(readings: Readings) -> Bools:
-    return np.isin(readings.status, [Status.OK, Status.SATURATED])
-
-
 def measure(
     readings: Readings,
     *,
@@ -40,7 +36,7 @@ def measure(
     wear: Floats | None = None,
 ) -> Figures:
     """`condition` names each row's condition. A faulty row without a score counts as missed."""
-    scored = has_score(readings)
+    scored = readings.is_scored
     score = np.minimum(np.where(scored, readings.score, -1), np.finfo(float).max)
     healthy = healthy & scored
     detection = auc = None
