@@ -106,6 +106,10 @@ class Narrowing:
             ladder = [_Rung(widest, mean) for mean in means]
             place, mixed = self._lowest(ladder, _PATIENCE)
             plan = mixed or plan
+        else:
+            for _ in range(_PATIENCE):
+                if place and (narrower := self._attempt(ladder[place - 1])):
+                    place, plan = place - 1, narrower
         # Fine-tuning is slow, so it only goes on from there.
         while fine_tune and place and (tuned := self._attempt(ladder[place - 1], True)):
             place, plan = place - 1, tuned
