@@ -49,6 +49,7 @@ Source: TypeAlias = (
 SIGNAL_SUFFIXES = (".wav", ".flac", ".mat", ".tdms")
 """Formats that hold waveforms and nothing else."""
 CHUNK_CELLS = 2**21
+_CHUNKS_IN_A_QUERY = 4
 
 
 def files_in(source: Source) -> list[Path]:
@@ -226,9 +227,10 @@ def _read_parquet(path: Path, scratch: Scratch, most_cells: int | None) -> Itera
     query = f"FROM read_parquet({scratch.literal(link)}, hive_partitioning=false)"
     count, width = scratch.database.sql(query).shape
     check_width(width, str(path))
-    for rows in chunk_slices(count, width, most_cells):
+    # Each query decodes its row group from the start, and pandas writes groups of a million rows.
+    for rows in chunk_slices(count, width, most_cells and _CHUNKS_IN_A_QUERY * most_cells):
         chunk = scratch.database.sql(f"{query} LIMIT {rows.stop - rows.start} OFFSET {rows.start}")
-        yield from _named_tables(chunk.fetchnumpy().items(), str(path), None)
+        yield from _named_tables(chunk.fetchnumpy().items(), str(path), most_cells)
 
 
 def _has_numbers(rows: Sequence[Sequence[Any]]) -> bool:
