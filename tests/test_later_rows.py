@@ -8,8 +8,12 @@ from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.report.manifest import Manifest, changed_inputs
 
 
-def test_verify_keeps_a_worn_machines_baseline_and_its_labels(fleet, fleet_model, tmp_path):
-    design = build(fleet_model, tmp_path / "build")
+@pytest.fixture(scope="module")
+def design(fleet_model, tmp_path_factory):
+    return build(fleet_model, tmp_path_factory.mktemp("later"))
+
+
+def test_verify_keeps_a_worn_machines_baseline_and_its_labels(fleet, design):
     worn = np.flatnonzero(fleet["machine"] == fleet["machine"][fleet["label"] == 1][-1])[-30:]
     today = {name: column[worn] for name, column in fleet.items()}
     alarms = score(design.folder, today)["alarm"]
@@ -45,3 +49,18 @@ def test_an_edited_architecture_file_makes_a_build_stale(tmp_path):
     build(tmp_path / "net.pt", folder, data=tmp_path / "rows.csv", arch=f"{arch}:Net")
     arch.write_text(source + "        super().__init__(4, 4, bias=False)\n")
     assert [found.role for found in changed_inputs(folder, Manifest.of(folder))] == ["arch"]
+
+
+@pytest.mark.parametrize("using", ["float", "fixed"])
+def test_a_short_look_at_a_worn_machine_is_never_healthy(fleet, design, using):
+    settling = 2 << design.monitor.front.machines.smoothing_shift
+    worn = np.flatnonzero(fleet["machine"] == fleet["machine"][fleet["label"] == 1][-1])[-3:]
+    found = score(design.folder, {name: cells[worn] for name, cells in fleet.items()}, using=using)
+    assert settling > 3 and not ((found["status"] == "ok") & (found["alarm"] == 0)).any()
+
+    healthy = np.flatnonzero(fleet["machine"] == fleet["machine"][0])[25 : 30 + settling]
+    found = score(
+        design.folder, {name: cells[healthy] for name, cells in fleet.items()}, using=using
+    )
+    assert found["status"].tolist() == ["calibrating"] * settling + ["ok"] * 5
+    assert (found["score"] > 0).all()

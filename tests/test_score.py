@@ -124,7 +124,8 @@ def test_a_worn_machine_keeps_its_healthy_baseline(fleet, fleet_model, tmp_path,
     today = {name: column[:60].copy() for name, column in last.items() if name != "label"}
     today["band_outer_race"][1:] += 4  # One row in common does not make it the old recording.
     found = score(tmp_path, today, using=using)
-    assert (found["status"] == "ok").all() and found["alarm"][20:].all()
+    assert (found["status"][20:] == "ok").all() and found["alarm"][20:].all()
+    assert not ((found["status"] == "ok") & (found["alarm"] == 0)).any()
     assert "keep their baseline from the build: 1" in capsys.readouterr().err
     assert score(tmp_path, today, using=using, relearn=True)["alarm"].mean() < 0.1
     assert "must be healthy" in capsys.readouterr().err

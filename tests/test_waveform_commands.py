@@ -92,13 +92,9 @@ def test_a_dead_or_clipping_sensor_never_reads_as_healthy(design, using, unit):
     assert not ((found["status"] == "ok") & (found["alarm"] == 0)).any()
     healthy[[3000, 3500]] = 1, np.nan
     found = read(healthy)
-    assert found["status"][21:28].tolist() == [
-        "ok",
-        *["saturated"] * 2,
-        "ok",
-        "ok",
-        *["invalid"] * 2,
-    ]
+    status = found["status"].tolist()
+    assert status[22:24] + status[26:28] == ["saturated"] * 2 + ["invalid"] * 2
+    assert {status[21], *status[24:26]} == {"ok" if unit == "new" else "calibrating"}
     assert found["alarm"][22:24].all()
 
 

@@ -1,6 +1,6 @@
 """Rows that a finished build is given, and what they must inherit from its own."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 
 from hls4ml_flow.console import say
@@ -35,12 +35,18 @@ def say_baselines(history: History) -> None:
         )
 
 
+def history_of(
+    design: Design, later: Callable[[], Iterable[Dataset]], relearn: bool
+) -> History | None:
+    front = design.monitor.front
+    return History(front, None if relearn else design.rows(), later) if front.machines else None
+
+
 def with_baselines(design: Design, rows: Dataset, relearn: bool = False) -> Dataset:
     """`rows`, behind those that taught each known machine its baseline."""
-    (rows,), front = told_apart(design.monitor, [rows]), design.monitor.front
-    if not front.machines:
+    (rows,) = told_apart(design.monitor, [rows])
+    if not (history := history_of(design, lambda: [rows], relearn)):
         return rows
-    history = History(front, None if relearn else design.rows(), lambda: [rows])
     earlier = history.ahead_of(rows)
     say_baselines(history)
     return reduce(Dataset.followed_by, [*earlier, rows])

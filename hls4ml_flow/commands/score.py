@@ -9,8 +9,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from hls4ml_flow.commands.later_rows import say_baselines, told_apart, with_baselines
-from hls4ml_flow.console import progress
+from hls4ml_flow.commands.later_rows import history_of, say_baselines, told_apart
+from hls4ml_flow.console import progress, say
 from hls4ml_flow.data.columns import Coded
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.names import FILE, START
@@ -95,16 +95,28 @@ def _scored(design: Design, data: Source, using: Engine, relearn: bool) -> Itera
         roles = design.roles.replace(label=None)
         return told_apart(design.monitor, read_chunks(data, roles, named_states))
 
+    history = history_of(design, chunks, relearn)
     if using in ("hls", "rtl"):
-        rows = reduce(Dataset.followed_by, chunks())
-        found = _simulated(design, with_baselines(design, rows, relearn), using)
-        yield rows, found.take(slice(-len(rows), None))
-        return
-    history = History(front, None if relearn else design.rows(), chunks) if front.machines else None
-    with progress("Scoring"):
-        yield from _streamed(design, using, chunks(), history)
+        scored = _whole(design, using, reduce(Dataset.followed_by, chunks()), history)
+    else:
+        scored = _streamed(design, using, chunks(), history)
+    for rows, found in scored:
+        yield rows, history.settled(rows, found) if history else found
     if history:
         say_baselines(history)
+        if history.resumed and history.settling_rows:
+            say(
+                f"Smoothing starts afresh, so the first {history.settling_rows} rows of each known "
+                "machine are calibrating unless they alarm."
+            )
+
+
+def _whole(
+    design: Design, using: Engine, rows: Dataset, history: History | None
+) -> Iterator[_Scored]:
+    earlier = history.ahead_of(rows) if history else []
+    found = _simulated(design, reduce(Dataset.followed_by, [*earlier, rows]), using)
+    yield rows, found.take(slice(-len(rows), None))
 
 
 def _streamed(
@@ -117,10 +129,11 @@ def _streamed(
         names = rows.machine_names() if monitor.front.has_state else [""]
         return monitor.read(rows, [states[name] for name in names])
 
-    for chunk in chunks:
-        if history and (earlier := history.ahead_of(chunk)):
-            read(reduce(Dataset.followed_by, earlier))
-        yield chunk, read(chunk)
+    with progress("Scoring"):
+        for chunk in chunks:
+            if history and (earlier := history.ahead_of(chunk)):
+                read(reduce(Dataset.followed_by, earlier))
+            yield chunk, read(chunk)
 
 
 def _simulated(design: Design, dataset: Dataset, using: Engine) -> Readings:

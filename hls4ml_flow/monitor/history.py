@@ -1,6 +1,7 @@
 """Baselines that carry over from the rows a design was built from."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,8 +9,11 @@ import numpy as np
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.monitor.machines import rows_by_machine
 from hls4ml_flow.monitor.monitor import FrontEnd
-from hls4ml_flow.monitor.readings import Status
+from hls4ml_flow.monitor.readings import Readings, Status
 from hls4ml_flow.records import Ints
+
+_TIME_CONSTANTS = 2
+"""After these, a steady fault shows three quarters of its score."""
 
 
 class History:
@@ -26,6 +30,10 @@ class History:
             for name, rows in (self._learning(earlier) if earlier else {}).items()
             if len(rows) == front.machines.baseline_rows and not rows.faulty.any()
         }
+        shift = front.machines.smoothing_shift
+        self.settling_rows = _TIME_CONSTANTS << shift if shift else 0
+        self._unsettled: dict[str, int] = {}
+        self.resumed = False
         self.known: set[str] = set()
         self.new: set[str] = set()
 
@@ -36,7 +44,27 @@ class History:
         arriving = [name for name in self._baselines if name in names and name not in self.known]
         self.known.update(arriving)
         now = self._learning(chunk) if arriving else {}
-        return [self._baselines[n] for n in arriving if not self._starts_alike(n, now.get(n))]
+        resumed = [name for name in arriving if not self._starts_alike(name, now.get(name))]
+        self.resumed |= bool(resumed)
+        if self.settling_rows:
+            self._unsettled |= dict.fromkeys(resumed, self.settling_rows)
+        return [self._baselines[name] for name in resumed]
+
+    def settled(self, chunk: Dataset, found: Readings) -> Readings:
+        """Smoothing starts again at the old baseline, and hides a fault until it has caught up.
+
+        So until then, a row with no alarm is still calibrating.
+        """
+        if not self._unsettled:
+            return found
+        status, names = found.status.copy(), chunk.machine_names()
+        for name, rows in zip(names, rows_by_machine(chunk.machine_numbers()), strict=True):
+            left = self._unsettled.pop(name, 0)
+            early = rows[status[rows] == Status.OK][:left]
+            status[early[~found.alarm[early]]] = Status.CALIBRATING
+            if left > len(early):
+                self._unsettled[name] = left - len(early)
+        return replace(found, status=status)
 
     def _starts_alike(self, name: str, new: Dataset | None) -> bool:
         """A recording that starts with all the old rows teaches the old baseline by itself."""
