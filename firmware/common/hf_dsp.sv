@@ -1,5 +1,6 @@
 // A signed product with a register before and after it. Latency: two cycles. There is no reset.
 // Yosys leaves an ECP5 block's own registers unused, so with HF_ECP5 defined this names the block.
+// Throughput: a product per cycle.
 module hf_dsp #(
     parameter int A_BITS = 18,
     parameter int B_BITS = 18

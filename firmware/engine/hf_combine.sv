@@ -1,6 +1,7 @@
 // operand + in, operand - in, operand * in shifted and rounded, the larger one, or just in.
 // Latency: two cycles with a multiplier, and none without; with DEEP, four and one.
 // There is no reset.
+// Throughput: a signed result per cycle.
 module hf_combine #(
     parameter int VALUE_BITS = 8,
     parameter bit HAS_MULTIPLIER = 0,

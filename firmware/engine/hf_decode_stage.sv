@@ -1,4 +1,5 @@
 // An hf_stage that also shows its instruction AHEAD cycles before the end.
+// Latency: CYCLES. Reset clears only out_valid.
 module hf_decode_stage #(
     parameter int CYCLES = 1,
     parameter int AHEAD = 0

@@ -4,6 +4,7 @@
 // With DEEP those are 3, plus 6, plus 2 or 5. With EARLY_WRITE, values are written back from ahead
 // of the operand stage.
 // saturated pulses up to a cycle after the result. Reset drops the groups in flight.
+// Sums, biases and results are signed.
 module hf_finish #(
     parameter int WAYS = 1,
     parameter bit DEEP = 0,

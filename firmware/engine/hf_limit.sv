@@ -1,6 +1,7 @@
 // Brings a signed value into a range that is at most OUT_BITS wide. IN_BITS must exceed OUT_BITS.
 // Latency: one cycle for out, two for at_rail. There is no reset.
 // With DEEP, limit_bits comes a cycle ahead of the rest.
+// Throughput: a value per cycle.
 module hf_limit #(
     parameter int IN_BITS  = 9,
     parameter int OUT_BITS = 8,

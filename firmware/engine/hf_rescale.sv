@@ -1,6 +1,7 @@
 // Adds the bias to one sum, and shifts it to its result's binary point. The bias holds the half
 // that rounding needs. Latency: two cycles; the controls belong to the second. There is no reset.
 // With DEEP, next_shift is shift a cycle ahead. Otherwise it is the same.
+// Throughput: a signed result per cycle.
 module hf_rescale #(
     parameter int SUM_BITS  = 16,
     parameter int BIAS_BITS = 16,

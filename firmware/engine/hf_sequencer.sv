@@ -1,6 +1,7 @@
 // Issues the steps of a static schedule, one per cycle, and starts again when the program ends.
 // The compiler's waits cover every hazard but one: the first pass also waits here for its input,
 // which it reads while the rest is still arriving. Reset returns to the start of the program.
+// Latency: the first step can come two cycles after reset.
 module hf_sequencer #(
     parameter int READ_BITS = 1,
     parameter int WEIGHT_ADDRESS_BITS = 1,

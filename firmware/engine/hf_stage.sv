@@ -9,23 +9,6 @@ module hf_stage #(
     output logic                                 out_valid,
     output logic [hf_program_pkg::PASS_BITS-1:0] out
 );
-  hf_delay #(
-      .WIDTH (1),
-      .CYCLES(CYCLES)
-  ) valid (
-      .clk,
-      .clear(rst),
-      .in(in_valid),
-      .out(out_valid)
-  );
-
-  hf_delay #(
-      .WIDTH (hf_program_pkg::PASS_BITS),
-      .CYCLES(CYCLES)
-  ) instruction (
-      .clk,
-      .clear(1'b0),
-      .in,
-      .out
-  );
+  hf_delay #(1, CYCLES) valid (clk, rst, in_valid, out_valid);
+  hf_delay #(hf_program_pkg::PASS_BITS, CYCLES) instruction (clk, 1'b0, in, out);
 endmodule

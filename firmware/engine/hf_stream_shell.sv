@@ -1,6 +1,7 @@
 // AXI4-Stream around the engine, for a plain hls4ml model: WAYS values per beat, each in a signed
 // lane of LANE_BITS. Rows are counted, and TLAST marks the last beat of each output row.
 // One row is in flight at a time; its output waits in a memory. Reset abandons it.
+// Latency: one cycle to the engine, and two from it.
 module hf_stream_shell #(
     parameter int WAYS = 1,
     parameter int VALUE_BITS = 8,

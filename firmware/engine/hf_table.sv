@@ -2,6 +2,7 @@
 // choose the segment and the low ones are the offset. With enable low the value passes through.
 // Latency: three cycles; out is then one adder away from registers. There is no reset.
 // With DEEP it is five cycles, and out is a register.
+// Throughput: a signed result per cycle.
 module hf_table #(
     parameter bit DEEP = 0,
     parameter int VALUE_BITS = 8,

@@ -3,6 +3,7 @@
 // A frame is bad unless its slots were whole and it came FEWEST_CYCLES to MOST_CYCLES after the
 // last. With no frame in that time, a bad one is made up, so a stopped clock gives invalid windows.
 // A frame waits until its samples are overwritten. TVALID then drops, which counts it as lost.
+// Samples are signed, and aligned to the top of 24 bits. Reset drops the frame that is waiting.
 module hf_i2s_source #(
     parameter int WAYS = 1,
     parameter int CHANNELS = 1,

@@ -1,6 +1,7 @@
 // An AXI4-Lite slave that turns each transfer into a one-cycle access. Every response is OKAY.
 // Outputs come from registers. A write takes effect before its response. Reset drops transfers.
 // No transfer starts in the cycle after one in which stall is high.
+// Latency: two cycles from a request to its response. Throughput: a read and a write every three.
 module hf_axil #(
     parameter bit DEEP = 0
 ) (

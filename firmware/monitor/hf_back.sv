@@ -1,7 +1,7 @@
 // Everything after the network: the score, its verdict, and the registers that watch over both.
 // Latency: 4 + log2(WAYS) cycles from the engine's last group to the result. SERIAL adds 37 to save
 // area, and needs WAYS of one. DEEP adds two, for a faster clock.
-// Reset clears the events and settings, but not the levels.
+// Throughput: one row at a time. Reset clears the events and settings, but not the levels.
 module hf_back #(
     parameter int WAYS = 1,
     parameter bit SERIAL = 0,
@@ -83,29 +83,19 @@ module hf_back #(
     output logic                             healthy,
     output logic                             irq
 );
-  localparam logic [2:0] OK = 1, UNKNOWN = 4, INVALID = 5;
-
   logic [31:0] score, error;
   logic [47:0] positions;
-  logic overflow, scored, over, debounced, is_new, at_rail_q, started_q, state_silent;
-  logic [31:0] score_value, rows_count, watchdog_cycles;
   logic [31:0] threshold_value, threshold_value_next, warning_value, warning_value_next;
-  logic threshold_value_write, warning_value_write, events_silent_set;
-  logic [7:0] regime_select, state_regime;
+  logic [7:0] regime_select;
   logic [5:0] debounce_needed, debounce_window;
-  logic [6:0] events, interrupt_mask;
-  logic [15:0] lost_count;
-  logic [2:0] state_status;
-  logic known, above_threshold, above_warning, decided;
-  logic last_alarm_q, levels_stall, regime_select_written;
+  logic threshold_value_write, warning_value_write, regime_select_written, levels_stall;
+  logic overflow, scored, over, debounced, is_new, known, above_threshold, above_warning, decided;
+  logic at_rail_q, started_q;
 
   wire clear = rst || release_row || (testing && score_done) || (flush && idle);
   wire clipped = at_rail_q || overflow;
-  wire loses = HAS_SAMPLES && sample_lost;
-  wire [2:0] status = m_axis_tdata[66:64];
 
   assign release_row = m_axis_tvalid && m_axis_tready;
-  assign alarm = events[0];
   assign stall = load_stall || levels_stall;
   assign test_score = clipped ? '1 : score;
 
@@ -193,45 +183,8 @@ module hf_back #(
       .*
   );
 
-  hf_watchdog watchdog (
-      .kick(is_new),
-      .cycles(watchdog_cycles),
-      .silent(state_silent),
-      .expired(events_silent_set),
-      .*
-  );
-
-  hf_registers #(
-      .DEBOUNCE_NEEDED_RESET(DEBOUNCE_NEEDED),
-      .DEBOUNCE_WINDOW_RESET(DEBOUNCE_WINDOW),
-      .WATCHDOG_CYCLES_RESET(WATCHDOG_CYCLES)
-  ) registers (
-      .action_code(2'd0),
-      .image_word(32'd0),
-      .control_batch(batch),
-      .events_alarm(events[0]),
-      .events_alarm_set(is_new && m_axis_tdata[68]),
-      .events_warning(events[1]),
-      .events_warning_set(is_new && m_axis_tdata[69]),
-      .events_silent(events[2]),
-      .events_invalid(events[3]),
-      .events_invalid_set(is_new && status == INVALID),
-      .events_unknown(events[4]),
-      .events_unknown_set(is_new && status == UNKNOWN),
-      .events_odd_baseline(events[5]),
-      .events_odd_baseline_set(is_new && m_axis_tdata[70]),
-      .events_lost(events[6]),
-      .events_lost_set(loses),
-      .state_healthy(healthy),
-      .machine_slot(command_slot),
-      .machine_feature(command_feature),
-      .machine_smoothed(command_smoothed),
-      .command_code(command),
-      .command_code_written(command_written),
-      .restore_value(command_value),
-      .saved_value(read_value),
-      .reply_busy(busy),
-      .reply_ready(read_ready),
+  hf_status #(DEBOUNCE_NEEDED, DEBOUNCE_WINDOW, WATCHDOG_CYCLES, HAS_SAMPLES) reporting (
+      .result(m_axis_tdata),
       .*
   );
 
@@ -239,22 +192,5 @@ module hf_back #(
     // A row that reset abandoned can still pulse out_saturated, but not after the next one starts.
     started_q <= !clear && (started_q || in_valid);
     at_rail_q <= !clear && (at_rail_q || in_saturated || (started_q && out_saturated));
-    if (is_new) begin
-      score_value <= m_axis_tdata[31:0];
-      state_status <= status;
-      state_regime <= m_axis_tdata[79:72];
-      last_alarm_q <= m_axis_tdata[68];
-      rows_count <= rows_count + 1'b1;
-    end
-    if (!events[6] || !HAS_SAMPLES) lost_count <= 16'(loses);
-    else if (loses && !(&lost_count)) lost_count <= lost_count + 1'b1;
-    // The last row says nothing about the model that comes next.
-    if (flush && state_status == OK) state_status <= '0;
-    healthy <= state_status == OK && !last_alarm_q && !alarm && !state_silent && !hold_rows;
-    irq <= |(events & interrupt_mask);
-    if (rst) begin
-      {score_value, state_regime} <= {40{1'b1}};
-      {state_status, last_alarm_q, rows_count, healthy, irq} <= '0;
-    end
   end
 endmodule

@@ -2,6 +2,7 @@
 // LIMIT and ~LIMIT, for WAYS words per cycle. The subtraction is at full width.
 // address comes one cycle ahead of its words. Latency: 4 cycles, or 7 with slopes; one more if DEEP.
 // saturated pulses with the values. Reset drops the words in flight.
+// Words, coefficients and values are signed; a condition is the low 24 bits of its word.
 module hf_conditioning #(
     parameter int WAYS = 1,
     parameter bit DEEP = 0,

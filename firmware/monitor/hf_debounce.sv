@@ -1,6 +1,7 @@
 // Whether `needed` of a machine's last `window` scored rows, this one included, were over.
 // The past is counted within three cycles of slot and fresh settling; alarm then follows over at
 // once. Settings out of range err toward alarming. fresh stands for an empty past.
+// There is no reset.
 module hf_debounce #(
     parameter int SLOTS = 1,
     localparam int SLOT_BITS = SLOTS > 1 ? $clog2(SLOTS) : 1

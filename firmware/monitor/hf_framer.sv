@@ -2,6 +2,7 @@
 // Every row yields exactly GROUPS beats of features, one cycle after they are taken. A row that is
 // short, long or has a missing word is padded or cut, and marked invalid.
 // The row's flags hold until release. Reset abandons the row.
+// Throughput: one row at a time, and a beat in each cycle in which ready is high.
 module hf_framer #(
     parameter int WAYS = 1,
     parameter int FEATURES = 1,

@@ -1,8 +1,8 @@
 // Everything ahead of the network: framing, the regime, conditioning, and each machine's baseline,
-// smoothing and window.
-// The row's flags settle before the engine finishes, and hold until release.
-// Latency: the sum of its parts'. rst clears all but the framer, which goes on taking rows;
-// frame_rst abandons the row. SERIAL trades time for area, and needs WAYS of one.
+// smoothing and window. Signed 32-bit words come in, and signed values of VALUE_BITS go out.
+// Latency: the sum of its parts'. Throughput: one row at a time, whose flags settle before the
+// engine finishes and hold until release. SERIAL trades time for area, and needs WAYS of one.
+// rst clears all but the framer, which goes on taking rows; frame_rst abandons the row.
 module hf_front #(
     parameter int WAYS = 1,
     parameter bit SERIAL = 0,
@@ -75,11 +75,11 @@ module hf_front #(
   localparam int HEADER_WORDS = MACHINE_WORDS + COLUMNS;
   localparam int SHARE_BITS = $clog2(LIMIT + 1) + 1;
   localparam int ADDRESS_BITS = REGIMES * GROUPS > 1 ? $clog2(REGIMES * GROUPS) : 1;
+  localparam int SLOPED_BITS = 32 * (SLOPES > 0 ? SLOPES : 1);
   localparam int EDGES = SERIAL ? 2 * COLUMNS * REGIMES : 0;
   localparam int LIMITS = BASELINE_ROWS > 0 ? GROUPS : 0;
 
   logic [32*(HEADER_WORDS > 0 ? HEADER_WORDS : 1)-1:0] header;
-  logic [32*(SLOPES > 0 ? SLOPES : 1)-1:0] conditions;
   logic [$clog2(GROUPS+HEADER_WORDS+1)-1:0] index;
   logic [32*WAYS-1:0] words;
   logic [WAYS*SHARE_BITS-1:0] shares;
@@ -92,13 +92,7 @@ module hf_front #(
   logic [23:0] bound;
   logic reads_limits;
 
-  hf_framer #(
-      .WAYS(WAYS),
-      .FEATURES(FEATURES),
-      .GROUPS(GROUPS),
-      .HEADER_WORDS(HEADER_WORDS),
-      .HAS_SEARCH(COLUMNS > 0)
-  ) framer (
+  hf_framer #(WAYS, FEATURES, GROUPS, HEADER_WORDS, COLUMNS > 0) framer (
       .rst(frame_rst),
       .hold(hold_rows || (busy && !rst)),
       .invalid(bad_frame),
@@ -108,8 +102,6 @@ module hf_front #(
   hf_bounds #(EDGES, BOX_FILE, LIMITS, WAYS * STATE_BITS, LIMIT_FILE) bounds (.*);
 
   always_ff @(posedge clk) reads_limits <= !idle && (reads_limits || found);
-
-  wire unused_bounds = ^{bound, limits};
 
   if (EDGES == 0) begin : g_no_edges
     assign edge_address = '0;
@@ -121,22 +113,12 @@ module hf_front #(
         .*
     );
   end else if (COLUMNS > 0) begin : g_regimes
-    hf_regimes #(
-        .COLUMNS(COLUMNS),
-        .REGIMES(REGIMES),
-        .FILE(BOX_FILE)
-    ) regimes (
+    hf_regimes #(COLUMNS, REGIMES, BOX_FILE) regimes (
         .conditions(header[32*MACHINE_WORDS+:32*COLUMNS]),
         .*
     );
   end else begin : g_one_regime
     assign {found, regime, unknown} = '0;
-  end
-
-  if (SLOPES > 0) begin : g_slopes
-    assign conditions = header[32*MACHINE_WORDS+:32*SLOPES];
-  end else begin : g_no_slopes
-    assign conditions = '0;
   end
 
   // A table of constants, so that no DSP block goes on an address.
@@ -148,6 +130,7 @@ module hf_front #(
   end
 
   wire [ADDRESS_BITS-1:0] address = first_address + ADDRESS_BITS'(index);
+  wire [SLOPED_BITS-1:0] conditions = SLOPED_BITS'(header >> 32 * MACHINE_WORDS);
 
   // When SERIAL, gains and slopes are as wide as the means.
   if (SERIAL) begin : g_serial
@@ -245,13 +228,7 @@ module hf_front #(
     assign calibrating = learning || filling;
     assign busy = commanding || emptying;
 
-    hf_window #(
-        .WAYS(WAYS),
-        .VALUE_BITS(VALUE_BITS),
-        .ROW(ROW),
-        .WINDOW(WINDOW),
-        .SLOTS(SLOTS)
-    ) window (
+    hf_window #(WAYS, VALUE_BITS, ROW, WINDOW, SLOTS) window (
         .restart(BASELINE_ROWS > 0 ? new_baseline : restart),
         .enters(BASELINE_ROWS == 0 || (!learning && !glitch)),
         .valid(in_valid),
@@ -265,5 +242,6 @@ module hf_front #(
     assign {calibrating, fresh, busy} = {learning, new_baseline, commanding};
   end
 
+  wire unused_bounds = ^{bound, limits};
   wire unused_in_some_designs = ^{header, searching, index, restart, row_saturated, ROW, DEEP};
 endmodule

@@ -2,6 +2,7 @@
 // serves the four copies in turn.
 // Latency: up to 5 cycles; stall covers that after a write or a new selection. Reset leaves written
 // levels as they are. An absent regime reads as zero.
+// Levels and scores are unsigned.
 module hf_levels #(
     parameter int REGIMES = 1,
     parameter FILE = "",

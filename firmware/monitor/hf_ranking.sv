@@ -1,5 +1,6 @@
 // The positions of the three largest magnitudes among a row's values; the lower position wins a
 // tie, and an empty place is all ones. Latency: 2 + log2(WAYS) cycles. They hold until clear.
+// Throughput: WAYS signed values per cycle. clear is the only reset.
 module hf_ranking #(
     parameter int WAYS = 1,
     parameter int VALUE_BITS = 18,

@@ -2,6 +2,7 @@
 // A box is a signed 24-bit low (inclusive) and high (exclusive) edge for each column.
 // Latency: found pulses r + 1 cycles after searching rises, for regime r; the results follow it by
 // a cycle and hold until the next search. An unknown condition gives regime zero.
+// There is no reset.
 module hf_regimes #(
     parameter int COLUMNS = 1,
     parameter int REGIMES = 1,

@@ -1,5 +1,6 @@
 // A product rounded by SHIFT, and held within LIMIT and ~LIMIT.
 // Latency: one cycle; the result holds while enable is low. There is no reset.
+// Both are signed, and a tie rounds up.
 module hf_round #(
     parameter int PRODUCT_BITS = 36,
     parameter int SHIFT = 1,

@@ -2,6 +2,7 @@
 // reconstruction error. Both are unsigned, shifted right by SHIFT, and stop at all ones.
 // Latency: done pulses 3 + log2(WAYS) cycles after the last group, or two later if DEEP.
 // The sums hold until clear.
+// Throughput: WAYS signed values per cycle. clear is the only reset.
 module hf_score #(
     parameter int WAYS = 1,
     parameter bit DEEP = 0,

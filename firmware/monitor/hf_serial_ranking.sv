@@ -1,5 +1,6 @@
 // What hf_ranking finds for one way. Values come in order, so only magnitudes are compared.
 // Latency: 2 cycles. The positions hold until clear.
+// Throughput: a signed value per cycle. clear is the only reset.
 module hf_serial_ranking #(
     parameter int VALUE_BITS = 18,
     parameter int FEATURES   = 1

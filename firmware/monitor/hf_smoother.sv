@@ -2,6 +2,7 @@
 // Afterwards it subtracts the baseline and smooths. A context value is only rescaled.
 // share is a conditioned value over BASELINE_ROWS. The old state and limit come one cycle after it.
 // Latency: 3 cycles to the new state and odd, 4 to out and at_rail. There is no reset.
+// Throughput: a share per cycle. Values are signed, and each shift rounds a tie up.
 module hf_smoother #(
     parameter int SHARE_BITS = 24,
     parameter int STATE_BITS = 32,

@@ -1,6 +1,7 @@
 // Gives a row its status and alarm, and holds its result until AXI4-Stream takes it.
 // Latency: one cycle from score_done. The inputs must hold until the result is taken.
 // A score that means nothing is all ones, so that it cannot pass as healthy. Reset drops the result.
+// Throughput: one row at a time. docs/hardware.md gives the result's format.
 module hf_verdict (
     input  logic         clk,
     input  logic         rst,

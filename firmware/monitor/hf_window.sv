@@ -5,6 +5,7 @@
 // ring's end, and commit moves the end, so a row that proves invalid leaves no trace.
 // Latency: the first beat leaves 3 cycles after the row's last. filling and fresh hold until
 // release. Reset takes SLOTS cycles, and empties every window.
+// Throughput: WAYS signed values per cycle, in and then out.
 module hf_window #(
     parameter int WAYS = 1,
     parameter int VALUE_BITS = 18,

@@ -1,5 +1,6 @@
 // Holds a row's features while an earlier row is still leaving.
 // Throughput: a word every three cycles. clear empties it, and must come between rows.
+// Latency: three cycles.
 module hf_row_buffer #(
     parameter int DEPTH = 2
 ) (

@@ -2,6 +2,8 @@
 // last sample. UNITS take the windows in turn. A window's last sample waits until its unit is free,
 // so nothing is ever overwritten. With several units, a new recording waits for them all.
 // Reset starts a recording of machine 0.
+// Latency and throughput follow from the window's steps; docs/spectrum.md gives them, and the
+// formats of samples and features.
 module hf_spectrum #(
     parameter int CHANNELS = 1,
     parameter int WORDS = 1,

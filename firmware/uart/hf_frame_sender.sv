@@ -1,5 +1,6 @@
 // Sends a tag, then 0, 4 or 16 bytes, as a frame with its checksum. docs/drivers.md gives the
 // frames. The inputs must hold from valid until sent pulses. Reset abandons the frame.
+// Throughput: at most one byte in 10 cycles.
 module hf_frame_sender (
     input  logic         clk,
     input  logic         rst,

@@ -1,6 +1,7 @@
 // Gives a row in every cycle its status and debounced alarm, and queues the results for AXI4-Stream.
 // A score that means nothing is all ones, so that it cannot pass as healthy.
 // Latency: one cycle to result, and two to the stream. Reset empties the queue and the debounce.
+// Scores and levels are unsigned. docs/hardware.md gives the result's format.
 module hf_row_verdict #(
     parameter int PLACE_BITS = 3
 ) (

@@ -118,6 +118,7 @@ def with_dependencies(roots: Sequence[Path]) -> list[Path]:
     found, pending = set(), list(roots)
     while pending:
         found.add(module := pending.pop())
-        used = set(re.findall(r"\bhf_\w+", module.read_text())) & library.keys()
+        code = re.sub("//.*", "", module.read_text())
+        used = set(re.findall(r"\bhf_\w+", code)) & library.keys()
         pending += {library[name] for name in used} - found
     return sorted(found, key=lambda path: (not path.stem.endswith("_pkg"), path.name))
