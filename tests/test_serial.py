@@ -5,7 +5,8 @@ import signal
 
 import numpy as np
 import pytest
-from hls4ml_flow.firmware.drivers.hf_monitor import Monitor, MonitorError, SerialLink
+from hls4ml_flow.firmware.drivers.hf_links import SerialLink
+from hls4ml_flow.firmware.drivers.hf_monitor import Monitor, MonitorError
 from hls4ml_flow.models import machine
 from simulated import assert_reference, rows_of, score_all, uart_board
 
@@ -89,6 +90,16 @@ def test_rows_of_the_wrong_length_are_invalid(demo, board):
         row = monitor.encode(rows_of(demo.rows)[0])
         results = monitor.score_words([[], row[:-1], row * 2, row])
         assert [result.status for result in results] == ["invalid"] * 3 + ["calibrating"]
+
+
+def test_a_mistyped_register_is_explained(demo, board):
+    with Monitor.over_serial(board[0], demo.deployed.folder, timeout=2) as monitor:
+        with pytest.raises(MonitorError, match=r"no field 'events\.alarms'"):
+            monitor.read("events.alarms")
+        with pytest.raises(MonitorError, match=r"no 'reboot'.*'load'"):
+            monitor.write("action", code="reboot")
+        with pytest.raises(MonitorError, match="Name one of its fields"):
+            monitor.write("debounce")
 
 
 def test_the_monitor_command_shows_scores(demo, board, cli, tmp_path):

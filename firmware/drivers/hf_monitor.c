@@ -75,7 +75,9 @@ hf_error hf_encode_condition(const hf_design *design, uint32_t index, double val
 hf_error hf_encode_frame(const hf_design *design, const double *samples, int32_t *words) {
     hf_error error = begin_beat(design, 0, words);
     for (uint32_t i = 0; !error && i < design->samples->channels; i++) {
-        double word = nearbyint(samples[i] * ((SAMPLE_MAX + 1) / design->samples->full_scale[i]));
+        double full_scale = design->samples->full_scale[i];
+        double centred = design->samples->is_unsigned ? samples[i] - full_scale : samples[i];
+        double word = nearbyint(centred * ((SAMPLE_MAX + 1) / full_scale));
         words[i] = isnan(word) ? INT32_MIN : (int32_t)fmax(~SAMPLE_MAX, fmin(SAMPLE_MAX, word));
     }
     return error;

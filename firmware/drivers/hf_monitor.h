@@ -34,6 +34,7 @@ typedef struct {
     uint32_t words_per_beat, channels, window, hop;
     double sample_rate;
     const double *full_scale; /* for each channel */
+    bool is_unsigned;         /* samples are counts, whose middle count is full_scale */
 } hf_samples;
 
 typedef struct {

@@ -1,32 +1,32 @@
 """Drives an hls4ml-flow monitor in engineering units, over a serial port or PYNQ's DMA.
 
-It needs only this file, and pyserial or pynq. A build's `drivers` folder holds it, with the
-`interface.json` and `model.bin` that it reads.
+It needs `hf_links.py` beside it, and pyserial or pynq. A build's `drivers` folder holds both, with
+the `interface.json` and `model.bin` that it reads.
 """
 
 import json
 import math
 import struct
-import time
 import zlib
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+if TYPE_CHECKING or __package__:
+    from .hf_links import DmaLink, Link, MonitorError, SerialLink, wait
+else:
+    from hf_links import DmaLink, Link, MonitorError, SerialLink, wait
+
+__all__ = ["Monitor", "MonitorError", "Result"]
 
 Row = Mapping[str, Any]
 _Self = TypeVar("_Self", bound="Monitor")  # typing.Self needs Python 3.11.
 
+MISSING = -(2**31)
+LEARN = 1 << 16
 _FORMAT = 1
 _MAGIC = 0x4846
-_MISSING = -(2**31)
-_LEARN = 1 << 16
 _IMAGE_HEADER = struct.Struct("<4s4I")
-
-
-class MonitorError(Exception):
-    """The monitor cannot be reached, or cannot do what was asked. The message gives the remedy."""
 
 
 class Result(NamedTuple):
@@ -43,133 +43,6 @@ class Result(NamedTuple):
     @property
     def healthy(self) -> bool:
         return self.status == "ok" and not self.alarm
-
-
-class Link(Protocol):
-    def read(self, address: int) -> int: ...
-    def write(self, address: int, words: Sequence[int]) -> None: ...
-    def exchange(self, rows: Sequence[Sequence[int]]) -> list[bytes]: ...
-    def close(self) -> None: ...
-
-
-class SerialLink:
-    """Frames with a checksum, each repeated until it is answered."""
-
-    _READ, _WRITE, _ROW = 1, 2, 3
-    _WORDS_PER_FRAME = 32
-    _SAMPLE_WORDS_PER_FRAME = 96
-
-    def __init__(self, port: Any, attempts: int = 8) -> None:
-        """`port` is an open `serial.Serial` with a timeout."""
-        self._port, self._attempts, self._sequence = port, attempts, 0
-        self._partial = b""
-        self.retries = 0
-        self.unasked: deque[tuple[int, bytes]] = deque()
-        """Results of a monitor that takes samples, each with its number modulo 64."""
-
-    def read(self, address: int) -> int:
-        return int.from_bytes(self._request(self._READ, address, b"", 4), "little")
-
-    def write(self, address: int, words: Sequence[int]) -> None:
-        for start in range(0, len(words), self._WORDS_PER_FRAME):
-            part = words[start : start + self._WORDS_PER_FRAME]
-            self._request(self._WRITE, address, struct.pack(f"<{len(part)}I", *part), 0)
-
-    def exchange(self, rows: Sequence[Sequence[int]]) -> list[bytes]:
-        return [self._request(self._ROW, 0, struct.pack(f"<{len(r)}i", *r), 16) for r in rows]
-
-    def send(self, words: Sequence[int]) -> int:
-        """To a monitor that takes samples. Returns their source: 1 is the host, and 2 is I2S."""
-        for start in range(0, max(1, len(words)), self._SAMPLE_WORDS_PER_FRAME):
-            part = words[start : start + self._SAMPLE_WORDS_PER_FRAME]
-            reply = self._request(self._ROW, 0, struct.pack(f"<{len(part)}i", *part), 4)
-        return reply[0]
-
-    def receive(self) -> bytes:
-        """The next frame without its checksum, or nothing if it is damaged, late or unasked."""
-        with _port_failures():
-            self._partial = self._partial[-64:] + self._port.read_until(b"\x7e", 64)
-        if not self._partial.endswith(b"\x7e"):
-            return b""
-        body, self._partial = self._partial[:-1], b""
-        body = body.replace(b"\x7d\x5e", b"\x7e").replace(b"\x7d\x5d", b"\x7d")
-        if body[-4:] != struct.pack("<I", zlib.crc32(body[:-4])):
-            return b""
-        if len(body) == 21 and body[0] % 4 == 0:
-            self.unasked.append((body[0] // 4, body[1:-4]))
-            return b""
-        return body[:-4]
-
-    def close(self) -> None:
-        self._port.close()
-
-    def _request(self, operation: int, address: int, payload: bytes, size: int) -> bytes:
-        self._sequence = (self._sequence + 1) % 64
-        tag = self._sequence << 2 | operation
-        body = bytes([tag, address // 4]) + payload
-        body += struct.pack("<I", zlib.crc32(body))
-        frame = b"\x7e" + body.replace(b"\x7d", b"\x7d\x5d").replace(b"\x7e", b"\x7d\x5e") + b"\x7e"
-        for _ in range(self._attempts):
-            with _port_failures():
-                self._port.write(frame)
-                self._port.flush()
-            if (reply := self._reply(tag, size)) is not None:
-                return reply
-            self.retries += 1
-        raise MonitorError(
-            "The board does not answer. Check the port, the baud rate and that it is programmed."
-        )
-
-    def _reply(self, tag: int, size: int) -> bytes | None:
-        deadline = time.monotonic() + self._port.timeout
-        while time.monotonic() < deadline:
-            if len(body := self.receive()) == size + 1 and body[0] == tag:
-                return body[1:]
-        return None
-
-
-class DmaLink:
-    """An overlay from `hls4ml-flow project`, with cells named `monitor` and `dma`."""
-
-    _ROWS_PER_TRANSFER = 1024
-
-    def __init__(self, overlay: Any, batch_register: Mapping[str, int], timeout: float) -> None:
-        self._registers, self._dma = overlay.monitor, overlay.dma
-        self._batch, self._timeout = batch_register, timeout
-        self._buffers = ExitStack()
-
-    def read(self, address: int) -> int:
-        return int(self._registers.read(address))
-
-    def write(self, address: int, words: Sequence[int]) -> None:
-        for word in words:
-            self._registers.write(address, word)
-
-    def exchange(self, rows: Sequence[Sequence[int]]) -> list[bytes]:
-        from pynq import allocate
-
-        self.write(self._batch["address"], [1 << self._batch["low"]])
-        results: list[bytes] = []
-        for start in range(0, len(rows), self._ROWS_PER_TRANSFER):
-            part = rows[start : start + self._ROWS_PER_TRANSFER]
-            words = [word for row in part for word in row]
-            # After a timeout the DMA is still armed, so its buffers stay allocated.
-            sent = self._buffers.enter_context(allocate((len(words),), "<i4"))
-            received = self._buffers.enter_context(allocate((len(part), 4), "<u4"))
-            sent[:], received[:] = words, 0
-            received.flush()
-            self._dma.recvchannel.transfer(received)
-            self._dma.sendchannel.transfer(sent)
-            # PYNQ's own wait has no timeout.
-            _wait(lambda: self._dma.recvchannel.idle, self._timeout, "The DMA transfer")
-            self._dma.sendchannel.wait()
-            self._dma.recvchannel.wait()
-            results += [result.tobytes() for result in received]
-            self._buffers.close()
-        return results
-
-    def close(self) -> None:
-        """The overlay goes on running."""
 
 
 class Monitor:
@@ -220,7 +93,7 @@ class Monitor:
         self.link.close()
 
     def read(self, field: str) -> int:
-        place = self.interface["registers"][field]
+        place = self._field(field)
         return int(self.link.read(place["address"]) >> place["low"] & 2 ** place["width"] - 1)
 
     def read_name(self, field: str) -> str:
@@ -229,9 +102,16 @@ class Monitor:
 
     def write(self, register: str, **fields: int | str) -> None:
         """Fields that are left out become zero."""
+        if not fields:
+            raise MonitorError(f"Nothing was given for {register!r}. Name one of its fields.")
         word = 0
         for name, given in fields.items():
-            place = self.interface["registers"][f"{register}.{name}"]
+            place = self._field(f"{register}.{name}")
+            if isinstance(given, str) and given not in place["codes"]:
+                raise MonitorError(
+                    f"{register}.{name} has no {given!r}. Give a number, or one of "
+                    f"{[*place['codes']]}."
+                )
             value = place["codes"][given] if isinstance(given, str) else given
             if not 0 <= value < 2 ** place["width"]:
                 raise MonitorError(
@@ -258,14 +138,14 @@ class Monitor:
         words, slots = [0] * self.interface["words_per_row"], self.interface["machine_slots"]
         self._check_slot(slot, max(1, slots))
         if slots:
-            words[0] = slot | _LEARN * learn
+            words[0] = slot | LEARN * learn
         for rounding, group in ((0.0, "conditions"), (0.5, "features")):
             for column in self.interface[group]:
                 if column["name"] not in row:
                     raise MonitorError(
                         f"The row has no {column['name']!r}. Give None if it is lost."
                     )
-                words[column["word"]] = _word(row[column["name"]], column, rounding)
+                words[column["word"]] = encode_word(row[column["name"]], column, rounding)
         return words
 
     def decode(self, result: bytes) -> Result:
@@ -357,11 +237,11 @@ class Monitor:
         self._check_slot(slot, self.interface["machine_slots"])
         self.write("machine", slot=slot, **cell)
         self.write("command", code=code)
-        _wait(lambda: not self.read("reply.busy"), self._timeout, "The command")
+        wait(lambda: not self.read("reply.busy"), self._timeout, "The command")
         return self.read("saved.value")
 
     def _await_test(self) -> bool:
-        _wait(lambda: self.read_name("model.state") != "testing", self._timeout, "The self-test")
+        wait(lambda: self.read_name("model.state") != "testing", self._timeout, "The self-test")
         return bool(self.read("model.tested"))
 
     def _check_slot(self, slot: int, slots: int) -> None:
@@ -377,8 +257,13 @@ class Monitor:
                 " Program its bitstream, or build it with --like the deployed build."
             )
 
+    def _field(self, name: str) -> Any:
+        if name not in self.interface["registers"]:
+            raise MonitorError(f"There is no field {name!r}. interface.json lists them.")
+        return self.interface["registers"][name]
+
     def _name(self, field: str, value: int) -> str:
-        codes = self.interface["registers"][field]["codes"]
+        codes = self._field(field)["codes"]
         return next((name for name, code in codes.items() if code == value), "none")
 
 
@@ -410,9 +295,10 @@ def _image(path: Path, interface: Mapping[str, Any]) -> tuple[int, ...]:
     return struct.unpack(f"<{count}I", body)
 
 
-def _word(value: Any, column: Mapping[str, Any], rounding: float) -> int:
+def encode_word(value: Any, column: Mapping[str, Any], rounding: float) -> int:
+    """`rounding` is added ahead of the floor: a half for features, and none for conditions."""
     if value is None or str(value) in ("", "nan", "<NA>"):  # The last is pandas's empty cell.
-        return _MISSING
+        return MISSING
     if states := [state.casefold() for state in column.get("states", ())]:
         state = str(value).strip().casefold()
         return states.index(state) if state in states else -1
@@ -421,21 +307,6 @@ def _word(value: Any, column: Mapping[str, Any], rounding: float) -> int:
     except (TypeError, ValueError):
         raise MonitorError(f"{column['name']!r} is {value!r}. Give a number.") from None
     if not math.isfinite(number):
-        return _MISSING
-    scaled: float = max(_MISSING + 1, min(-_MISSING - 1, number * 2.0 ** column["fraction_bits"]))
+        return MISSING
+    scaled: float = max(MISSING + 1, min(-MISSING - 1, number * 2.0 ** column["fraction_bits"]))
     return math.floor(scaled + rounding)
-
-
-@contextmanager
-def _port_failures() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # pyserial lets through termios errors, which are no OSError.
-        raise MonitorError(f"The serial port failed ({error}). Check the cable.") from error
-
-
-def _wait(is_done: Callable[[], bool], timeout: float, what: str) -> None:
-    deadline = time.monotonic() + timeout
-    while not is_done():
-        if time.monotonic() > deadline:
-            raise MonitorError(f"{what} did not finish in {timeout:g} s. Reset the board.")

@@ -1,4 +1,4 @@
-"""Drives an hls4ml-flow monitor that takes samples. It needs `hf_monitor.py` beside it."""
+"""Drives an hls4ml-flow monitor that takes samples. It needs the other drivers beside it."""
 
 import math
 import time
@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING or __package__:
-    from . import hf_monitor
+    from .hf_links import Link, MonitorError, SerialLink, wait
+    from .hf_monitor import LEARN, MISSING, Monitor, Result, Row, encode_word
 else:
-    import hf_monitor
+    from hf_links import Link, MonitorError, SerialLink, wait
+    from hf_monitor import LEARN, MISSING, Monitor, Result, Row, encode_word
 
 _START, _CONDITION = 0x20 << 24, 0x40 << 24
 _SAMPLE_MAX = 2**23 - 1
@@ -18,18 +20,18 @@ _I2S = 2
 _NUMBERS = 64
 _MOST_UNHEARD = 10_000
 
-LOST = hf_monitor.Result("lost", math.nan, math.nan, "", False, False, False, ())
+LOST = Result("lost", math.nan, math.nan, "", False, False, False, ())
 """Stands for a result that the serial line damaged."""
 SILENT = LOST._replace(status="silent")
 """Stands for a result that is overdue."""
 
 
-class WaveformMonitor(hf_monitor.Monitor):
+class WaveformMonitor(Monitor):
     _TAKES_SAMPLES = True
 
-    def __init__(self, link: hf_monitor.Link, folder: str | Path, timeout: float = 10.0) -> None:
+    def __init__(self, link: Link, folder: str | Path, timeout: float = 10.0) -> None:
         super().__init__(link, folder, timeout)
-        self._serial = link if isinstance(link, hf_monitor.SerialLink) else None
+        self._serial = link if isinstance(link, SerialLink) else None
         self.has_i2s = self._serial is not None and self._serial.send([]) == _I2S
         """The board takes its own samples."""
         if self._serial and self.has_i2s:  # Its results come whether or not anyone listens.
@@ -41,24 +43,22 @@ class WaveformMonitor(hf_monitor.Monitor):
     def start_recording(self, slot: int = 0, learn: bool = False) -> None:
         """The next window begins with the next sample. `learn` begins the slot's state anew."""
         self._check_slot(slot, max(1, self.interface["machine_slots"]))
-        self._control(_START | slot | hf_monitor._LEARN * learn)
+        self._control(_START | slot | LEARN * learn)
         self._frames_due = self.interface["samples"]["window"]
 
-    def set_conditions(self, values: hf_monitor.Row) -> None:
+    def set_conditions(self, values: Row) -> None:
         """Each holds until it is set again. A window takes those that hold at its last sample."""
         columns = self.interface["conditions"]
         names = [column["name"] for column in columns]
         if unknown := [name for name in values if name not in names]:
-            raise hf_monitor.MonitorError(f"There is no condition {unknown[0]!r} among {names}.")
-        words = {
-            name: hf_monitor._word(values[name], columns[names.index(name)], 0) for name in values
-        }
+            raise MonitorError(f"There is no condition {unknown[0]!r} among {names}.")
+        words = {name: encode_word(values[name], columns[names.index(name)], 0) for name in values}
         for name, word in words.items():
             held = max(-_SAMPLE_MAX, min(_SAMPLE_MAX, word))
-            held = ~_SAMPLE_MAX if word == hf_monitor._MISSING else held
+            held = ~_SAMPLE_MAX if word == MISSING else held
             self._control(_CONDITION + (names.index(name) << 24) | held % 2**24)
 
-    def score_samples(self, frames: Iterable[Any]) -> list[hf_monitor.Result]:
+    def score_samples(self, frames: Iterable[Any]) -> list[Result]:
         """Go on with the recording, and give the result of each window that these frames complete.
 
         A frame has a sample of each channel, or with one channel may be a number.
@@ -74,10 +74,10 @@ class WaveformMonitor(hf_monitor.Monitor):
                 self._unsent, self._frames_due = [], self.interface["samples"]["hop"]
         return self.score_words(windows)
 
-    def listen(self) -> Iterator[hf_monitor.Result]:
+    def listen(self) -> Iterator[Result]:
         """Each window's result from now on, from a board that takes its own samples."""
         if not (self._serial and self.has_i2s):
-            raise hf_monitor.MonitorError("This board's samples come from the host. Send some.")
+            raise MonitorError("This board's samples come from the host. Send some.")
         samples = self.interface["samples"]
         patience = self._timeout / 10 + 2 * samples["window"] / samples["sample_rate"]
         self._serial.unasked.clear()
@@ -90,15 +90,15 @@ class WaveformMonitor(hf_monitor.Monitor):
             self.check_model()  # A power cut restores the first model, with other units.
             yield from results
 
-    def encode(self, row: hf_monitor.Row, slot: int = 0, learn: bool = False) -> list[int]:
-        raise hf_monitor.MonitorError("This monitor takes samples, not rows. Use score_samples.")
+    def encode(self, row: Row, slot: int = 0, learn: bool = False) -> list[int]:
+        raise MonitorError("This monitor takes samples, not rows. Use score_samples.")
 
-    def _exchange(self, rows: Sequence[Sequence[int]]) -> list[hf_monitor.Result]:
+    def _exchange(self, rows: Sequence[Sequence[int]]) -> list[Result]:
         """Each row holds the beats up to a window's last sample."""
         if self._serial is None:
             return super()._exchange(rows)
         if self.has_i2s:
-            raise hf_monitor.MonitorError("This board takes its samples from I2S. Listen to it.")
+            raise MonitorError("This board takes its samples from I2S. Listen to it.")
         before = self._settled_count()
         self._serial.unasked.clear()
         self._next_number = before % _NUMBERS
@@ -107,10 +107,10 @@ class WaveformMonitor(hf_monitor.Monitor):
         def scored() -> int:
             return (self._settled_count() - before) % 2**32
 
-        hf_monitor._wait(lambda: scored() >= len(rows), self._timeout, "The last window")
+        wait(lambda: scored() >= len(rows), self._timeout, "The last window")
         results = self._received()
         if len(results) > len(rows):
-            raise hf_monitor.MonitorError("The board was in another recording. Start a new one.")
+            raise MonitorError("The board was in another recording. Start a new one.")
         return results + [LOST] * (len(rows) - len(results))
 
     def _settled_count(self) -> int:
@@ -119,7 +119,7 @@ class WaveformMonitor(hf_monitor.Monitor):
         self.read("id.magic")
         return count
 
-    def _received(self) -> list[hf_monitor.Result]:
+    def _received(self) -> list[Result]:
         assert self._serial
         results = []
         while self._serial.unasked:
@@ -136,13 +136,14 @@ class WaveformMonitor(hf_monitor.Monitor):
             self._unsent += self._beat([word])
 
     def _frame(self, frame: Any) -> list[int]:
-        scales = self.interface["samples"]["full_scale"]
+        facts = self.interface["samples"]
+        is_unsigned = bool(facts.get("unsigned"))
         try:
             samples = frame if isinstance(frame, Iterable) else [frame]
-            pairs = zip(samples, scales, strict=True)
-            return self._beat([_sample_word(sample, scale) for sample, scale in pairs])
+            pairs = zip(samples, facts["full_scale"], strict=True)
+            return self._beat([_sample_word(*pair, is_unsigned) for pair in pairs])
         except (TypeError, ValueError):
-            raise hf_monitor.MonitorError(
+            raise MonitorError(
                 f"A frame is {frame!r}. Give a number for each of "
                 f"{self.interface['samples']['channels']}."
             ) from None
@@ -151,7 +152,8 @@ class WaveformMonitor(hf_monitor.Monitor):
         return words + [0] * (self.interface["samples"]["words_per_beat"] - len(words))
 
 
-def _sample_word(sample: Any, full_scale: float) -> int:
-    if sample is None or math.isnan(scaled := float(sample) * ((_SAMPLE_MAX + 1) / full_scale)):
-        return hf_monitor._MISSING
-    return round(max(~_SAMPLE_MAX, min(_SAMPLE_MAX, scaled)))
+def _sample_word(sample: Any, full_scale: float, is_unsigned: bool) -> int:
+    """The full scale of unsigned counts is their middle count, which becomes zero."""
+    if sample is None or math.isnan(centred := float(sample) - full_scale * is_unsigned):
+        return MISSING
+    return round(max(~_SAMPLE_MAX, min(_SAMPLE_MAX, centred * ((_SAMPLE_MAX + 1) / full_scale))))

@@ -1,6 +1,7 @@
 """A build's `drivers` folder: all that a host needs in order to run and update the monitor."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -10,8 +11,8 @@ from hls4ml_flow.verilog.registers import register_fields
 
 def write_drivers(folder: Path, name: str, interface: Path, image: bytes | None) -> None:
     folder.mkdir()
-    for file in ("hf_monitor.py", "hf_waveforms.py", "hf_monitor.h", "hf_monitor.c"):
-        shutil.copyfile(FIRMWARE / "drivers" / file, folder / file)
+    for source in (FIRMWARE / "drivers").glob("hf_*"):
+        shutil.copyfile(source, folder / source.name)
     shutil.copyfile(interface, folder / interface.name)
     if image:
         (folder / "model.bin").write_bytes(image)
@@ -22,10 +23,6 @@ def write_drivers(folder: Path, name: str, interface: Path, image: bytes | None)
 
 
 def _c_string(text: str) -> str:
-    plain = (chr(byte) if byte < 128 else "" for byte in text.encode())
-    pieces = zip(plain, text.encode(), strict=True)
-    return (
-        '"'
-        + "".join(c if c.isalnum() or c in ("_", " ") else f"\\{b:03o}" for c, b in pieces)
-        + '"'
-    )
+    """With all but letters, digits, underscores and spaces as octal escapes."""
+    escaped = re.sub(rb"[^\w ]", lambda found: b"\\%03o" % found[0][0], text.encode())
+    return f'"{escaped.decode()}"'

@@ -26,7 +26,8 @@ from hls4ml_flow.quantize.network import (
 )
 from hls4ml_flow.unrolled.graphs import Span, adder_graph
 from hls4ml_flow.unrolled.layers import expanded
-from hls4ml_flow.unrolled.netlist import Netlist, Value, constant
+from hls4ml_flow.unrolled.netlist import Netlist
+from hls4ml_flow.unrolled.values import Value, constant
 
 Tensors = dict[str, list[Value]]
 _ZERO, _ONE = constant(0), constant(1)

@@ -13,8 +13,9 @@ from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.quantize.network import SCORE_BITS
 from hls4ml_flow.sources import render
 from hls4ml_flow.unrolled.datapath import Datapath
-from hls4ml_flow.unrolled.netlist import ADDER, Netlist, Value, constant
-from hls4ml_flow.verilog.images import Image
+from hls4ml_flow.unrolled.netlist import ADDER, Netlist
+from hls4ml_flow.unrolled.values import Value, constant
+from hls4ml_flow.verilog.images import Image, Parameters
 from hls4ml_flow.verilog.layout import Layout
 from hls4ml_flow.verilog.monitor import RESULT_BITS, monitor_ports
 from hls4ml_flow.verilog.registers import register_fields
@@ -116,7 +117,7 @@ def write_pipeline(
     design_id: int,
 ) -> None:
     layout = pipeline.layout
-    queue = {"PLACE_BITS": (pipeline.latency_cycles + 1).bit_length()}
+    queue: Parameters = {"PLACE_BITS": (pipeline.latency_cycles + 1).bit_length()}
     intake = {**layout.front, "CYCLES": layout.engine["CYCLES"], **queue}
     registers = Part(
         "unrolled/hf_row_registers.sv",
@@ -145,7 +146,7 @@ def write_pipeline(
             [
                 Part("unrolled/hf_row_intake.sv", intake),
                 Part(str(source)),
-                Part("unrolled/hf_row_verdict.sv", {**queue}),
+                Part("unrolled/hf_row_verdict.sv", queue),
                 registers,
                 Part("monitor/hf_axil.sv"),
             ],

@@ -63,7 +63,7 @@ def write_interface(
         content["samples"] = {
             "words_per_beat": sample_words_per_beat(spectrum),
             **spectrum.spectrum.model_dump(
-                include={"channels", "full_scale", "sample_rate", "window", "hop"}
+                include={"channels", "full_scale", "unsigned", "sample_rate", "window", "hop"}
             ),
         }
     path.write_text(json.dumps(content, indent=1) + "\n")
