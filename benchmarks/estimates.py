@@ -21,6 +21,7 @@ from hls4ml_flow.models.dense import random_layers, save_onnx
 from scipy.optimize import nnls
 
 from benchmarks.datasets import VARIABLE
+from benchmarks.latency import ENTRY_CLOCK_MHZ
 from benchmarks.measuring import row
 from benchmarks.published import build_options
 from hls4ml_flow import build, train
@@ -29,6 +30,7 @@ from hls4ml_flow.boards.catalogue import find_board
 from hls4ml_flow.boards.needs import area_of, needs_of, quantities
 from hls4ml_flow.boards.project import Project
 from hls4ml_flow.boards.toolchains import write_project
+from hls4ml_flow.boards.uart_top import TOP
 from hls4ml_flow.console import console
 from hls4ml_flow.tools import cache_folder
 from hls4ml_flow.verification.design import Design, rtl_digest
@@ -36,19 +38,25 @@ from hls4ml_flow.verification.simulate import run_rtl
 from hls4ml_flow.verilog.synthesis import synthesise, xc7_area
 
 TARGET = 0.15
-XC7, ECP5, ICE40 = "pynq-z2", "ulx3s-85f", "icebreaker"
-_SCATTER, _DOUBT = 0.03, 0.7
-"""Relative, of a design's LUTs around the formula, and of a weight around its guess."""
+XC7, XC7_UART, ECP5, ICE40 = "pynq-z2", "arty-a7-35t", "ulx3s-85f", "icebreaker"
+_SCATTER, _DOUBT, _SLIGHT_DOUBT = 0.04, 0.5, 0.15
+"""Relative: of a design's LUTs around the formula, and of a weight around a guess or a count."""
 _GUESSES = {
+    # An engine and its monitor.
     **{"serial": 2000, "parallel": 2400, "column": 90, "slope": 150, "way": 150, "deep_bit": 10},
     **{"serial_state_bit": 10, "state_bit": 22, "window_bit": 5, "value_bit": 25, "sum_bit": 10},
     **{"lane_bit": 2, "tree_bit": 1, "segment_bit": 15, "product_bit": 15, "operand_bit": 5},
-    **{"program_bit": 3, "unrolled": 1500, "word": 20, "comparison": 1, "test": 0.4, "choice": 1},
-    **{"clearing": 0.7, "constant_adder": 1, "split_product": 25, "spectrum": 1, "bridge": 450},
+    **{"program_bit": 3},
+    # An unrolled design.
+    **{"unrolled": 1500, "word": 20, "comparison": 1, "test": 0.4, "choice": 1},
+    **{"clearing": 0.7, "constant_adder": 1},
+    # Either.
+    **{"split_bit": 1, "thin_bit": 2, "spectrum": 1, "bridge": 450},
 }
 """In LUTs of four inputs, from reading the RTL. They hold the weights that few designs exercise."""
 _SIX_INPUT_SHARE = 0.6
 _ONE_EACH = dict.fromkeys(["adder", "table", "shift_register", "memory"], 1.0)
+"""These quantities count LUTs already."""
 
 
 class Model(NamedTuple):
@@ -94,6 +102,18 @@ def demo(name: str, waveforms: bool) -> Model:
     return Model(f"`models/{name}.toml`", make)
 
 
+def recordings(name: str, **options: Any) -> Model:
+    """Briefly trained on the waveforms of simulated machines."""
+
+    def make(folder: Path) -> dict[str, Any]:
+        machine.write_recordings(*machine.record(2, 9), folder / "rows.csv")
+        roles: dict[str, Any] = {"condition": ["rpm"], "label": "label", "baseline_rows": 0}
+        train(folder / "rows.csv", folder / "model", steps=60, **roles, **options)
+        return {"model": folder / "model", "multipliers": 2}
+
+    return Model(f"Waveforms, {name}", make)
+
+
 def published(name: str) -> Model:
     def make(folder: Path) -> dict[str, Any]:
         models = Path(os.environ[VARIABLE], "models")
@@ -104,28 +124,56 @@ def published(name: str) -> Model:
 
 Case = tuple[Model, str, dict[str, Any]]
 UNROLLED = {"unrolled": True}
+DEEP = {"clock": ENTRY_CLOCK_MHZ}
 _BASELINES = fans("baselines", 16, 4, hidden=(16,), latent=4)
 _SMALL, _WIDE = dense(8, 6, 8), dense(48, 40, 8, 40, 48)
+_TANH = dense(20, 16, 4, 16, 20, activation="Tanh")
+_TABLES = dense(5, 4, 5, activation="Tanh")
+_REGIMES = fans("regimes", 7, 1, hidden=(4,), latent=2, baseline_rows=0)
+_VAE = fans("VAE of 4 features", 4, 2, model="vae", hidden=(4,), latent=2, baseline_rows=0)
+_ENVELOPE = recordings(
+    "envelope", window=512, bands=8, envelope=(2000, 4000), statistics=True, hidden=(8,)
+)
 FITTED: list[Case] = [
     *((_SMALL, board, {"multipliers": 1}) for board in (XC7, ECP5, ICE40)),
     *((_WIDE, XC7, {"multipliers": count}) for count in (4, 32, 96)),
-    (dense(20, 16, 4, 16, 20, activation="Tanh"), XC7, {"multipliers": 8}),
+    (_WIDE, ECP5, {"multipliers": 32}),
+    (_TANH, XC7, {"multipliers": 8}),
+    (_TANH, ECP5, {"multipliers": 4, **DEEP}),
+    (_WIDE, ECP5, {"multipliers": 32, "tolerance": 0.001, **DEEP}),
+    (_WIDE, ECP5, {"multipliers": 96, **DEEP}),
     *((_BASELINES, board, {"multipliers": 16}) for board in (XC7, ECP5)),
     (fans("GRU", 6, 1, form="gru", hidden=(6,), latent=2, window=4), XC7, {"multipliers": 4}),
-    (fans("VAE", 4, 2, model="vae", hidden=(4,), latent=2, baseline_rows=0), XC7, UNROLLED),
+    *((model, board, UNROLLED) for model in (_VAE, _SMALL) for board in (XC7, ECP5)),
+    (dense(3, 2, 3), ICE40, UNROLLED),
     (demo("table", waveforms=False), ICE40, {}),
     (demo("demo", waveforms=True), ICE40, {}),
+    *((_ENVELOPE, board, {}) for board in (XC7, ECP5)),
+    *((model, board, UNROLLED) for model in (_TABLES, _REGIMES) for board in (XC7, ECP5)),
+    (_SMALL, XC7_UART, {"multipliers": 1}),
 ]
 _CONV = fans("convolutions", 8, 2, form="conv", hidden=(6,), latent=3, window=8)
 _PLAIN = fans("no baselines", 10, 3, hidden=(6,), latent=2, baseline_rows=0)
+_OTHER_VAE = fans("VAE of 6 features", 6, 1, model="vae", hidden=(5,), latent=3, baseline_rows=0)
 HELD_OUT: list[Case] = [
     (dense(30, 24, 6, 24, 30, activation="Sigmoid"), XC7, {"multipliers": 48}),
     (_CONV, XC7, {"multipliers": 8}),
     (_PLAIN, XC7, UNROLLED),
     (_PLAIN, ECP5, {"multipliers": 4}),
     (dense(14, 12, 3, 12, 14), ICE40, {"multipliers": 2}),
+    (dense(32, 64, 8, 64, 32), ECP5, {}),
+    (dense(36, 28, 6, 28, 36), ECP5, {"multipliers": 24, **DEEP}),
+    (recordings("orders", window=2048, bands=12, orders="rpm", hidden=(6,)), ECP5, {}),
+    (_OTHER_VAE, XC7, UNROLLED),
+    (dense(6, 5, 2, 5, 6), ECP5, UNROLLED),
+    (dense(14, 12, 3, 12, 14), XC7_UART, {"multipliers": 4}),
 ]
-HELD_OUT_THIRD_PARTY: list[Case] = [(published("edge_dense_ae.onnx"), XC7, UNROLLED)]
+"""Never fitted to. A case that misses stays here."""
+HELD_OUT_THIRD_PARTY: list[Case] = [
+    (published("edge_dense_ae.onnx"), XC7, UNROLLED),
+    (published("hls4ml_ad08_qkeras.h5"), ECP5, {"multipliers": 144, **DEEP}),
+    (published("mlperf_ad01.h5"), XC7, {"latency": 2500, "fit_weights": True}),
+]
 
 
 class Bench:
@@ -150,9 +198,11 @@ def remembered(measure: Callable[[Design], Any], design: Design) -> Any:
 def area(design: Design) -> tuple[int, ...]:
     """LUTs, DSP blocks and RAM blocks: by Yosys for AMD parts, and as nextpnr packs the others."""
     project = Project.open(design.folder, None, None)
-    if project.board.uses_vivado:
+    if project.board.processor:
         return xc7_area(synthesise(design.folder / "rtl", design.record.name, "xc7"))
     write_project(project)
+    if project.board.uses_vivado:
+        return xc7_area(synthesise(project.folder / "src", TOP, "xc7"))
     used = nextpnr.packed(project)
     cells = ("TRELLIS_COMB", "MULT18X18D", "DP16KD")
     if project.board.family == "ice40":
@@ -165,25 +215,27 @@ def cycles(design: Design) -> int:
 
 
 def fitted_weights(designs: list[Design]) -> dict[str, float]:
-    """Least squares on the relative errors, with each weight drawn toward its guess."""
-    board = find_board(str(designs[0].record.board))
-    share = _SIX_INPUT_SHARE if board.uses_vivado else 1
+    """Least squares on one family's relative errors, with each weight drawn toward its guess."""
+    boards = [find_board(str(design.record.board)) for design in designs]
+    share = _SIX_INPUT_SHARE if boards[0].uses_vivado else 1
     guesses = {name: share * guess for name, guess in _GUESSES.items()} | _ONE_EACH
     rows, wanted = [], []
-    for design in designs:
+    for design, board in zip(designs, boards, strict=True):
         layout, measured = design.record.layout, remembered(area, design)[0]
         found, needs = quantities(layout, board), needs_of(layout, board)
         rows.append([found.get(name, 0) * guess / measured for name, guess in guesses.items()])
         wanted.append(1 - (board.luts_for(needs) - needs.luts) / measured)
-    matrix = np.vstack([np.array(rows) / _SCATTER, np.eye(len(guesses)) / _DOUBT])
-    factors, _ = nnls(matrix, np.r_[np.array(wanted) / _SCATTER, [1 / _DOUBT] * len(guesses)])
+    firmness = [1 / (_SLIGHT_DOUBT if name in _ONE_EACH else _DOUBT) for name in guesses]
+    matrix = np.vstack([np.array(rows) / _SCATTER, np.diag(firmness)])
+    factors, _ = nnls(matrix, np.r_[np.array(wanted) / _SCATTER, firmness])
     return {name: guesses[name] * factor for name, factor in zip(guesses, factors, strict=True)}
 
 
 def fit(designs: list[Design]) -> None:
     lines = ["# Written by `python -m benchmarks.estimates --fit`."]
-    for board, families in ((ICE40, ["ice40"]), (ECP5, ["ecp5"]), (XC7, ["xc7", "xcup"])):
-        weights = fitted_weights([design for design in designs if design.record.board == board])
+    for families in (["ice40"], ["ecp5"], ["xc7", "xcup"]):
+        own = [one for one in designs if find_board(str(one.record.board)).family in families]
+        weights = fitted_weights(own)
         for family in families:
             lines += ["", f"[{family}]", *(f"{k} = {round(v, 3)}" for k, v in weights.items())]
     luts.WEIGHTS_FILE.write_text("\n".join(lines) + "\n")

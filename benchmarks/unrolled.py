@@ -32,7 +32,8 @@ from hls4ml_flow.training.options import PLAIN
 from hls4ml_flow.training.thresholds import calibrate
 from hls4ml_flow.unrolled.datapath import Datapath
 from hls4ml_flow.unrolled.monitor import assemble_pipeline, module_text
-from hls4ml_flow.unrolled.netlist import ADDER, Netlist
+from hls4ml_flow.unrolled.netlist import Netlist
+from hls4ml_flow.unrolled.stages import ADDER
 from hls4ml_flow.verification.design import Design
 from hls4ml_flow.verification.reference import ReferenceGate
 from hls4ml_flow.verilog.synthesis import cells_in, reports, xc7_area

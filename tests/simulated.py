@@ -110,6 +110,10 @@ class Buffer(np.ndarray):
         pass
 
 
+PYNQ = SimpleNamespace(allocate=lambda shape, dtype: np.zeros(shape, dtype).view(Buffer))
+"""Stands in for the module."""
+
+
 def rows_of(dataset):
     """In engineering units, as a user would give them to the driver."""
     columns = dict(zip(dataset.feature_names, dataset.features.T, strict=True)) | dataset.conditions

@@ -59,8 +59,8 @@ def test_the_demo_gives_a_bitstream_whose_netlist_matches_the_reference(
     content = (folder / routed.bitstream).read_bytes()
     assert b"\x7e\xaa\x99\x7e" in content[:16] and len(content) > 100_000
     needs, used = needs_of(deployed.record.layout, board), routed.utilisation
-    assert used["ICESTORM_DSP"][0] <= board.dsps_for(needs)
-    assert used["ICESTORM_RAM"][0] <= board.ram_blocks_for(needs)
+    assert used["ICESTORM_DSP"][0] == board.dsps_for(needs)
+    assert used["ICESTORM_RAM"][0] == board.ram_blocks_for(needs)
     assert used["ICESTORM_LC"][0] == pytest.approx(board.luts_for(needs), rel=0.1)
 
     # The result stands as long as the RTL does.

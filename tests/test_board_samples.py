@@ -15,7 +15,7 @@ from hls4ml_flow.firmware.drivers.hf_waveforms import WaveformMonitor
 from hls4ml_flow.models.machine import write_csv
 from simulated import (
     HARNESS,
-    Buffer,
+    PYNQ,
     Ip,
     assert_heard,
     assert_reference,
@@ -135,24 +135,28 @@ def test_samples_from_the_host_give_the_references_scores(single, tmp_path, cli)
         assert "by I2S" in cli("monitor", single.folder, board.port, "--set", "gear=low")[1]
 
 
-def test_samples_by_dma_and_from_c_give_the_references_scores(single, tmp_path, monkeypatch):
-    def allocate(shape, dtype):
-        return np.zeros(shape, dtype).view(Buffer)
-
-    monkeypatch.setitem(sys.modules, "pynq", SimpleNamespace(allocate=allocate))
+@pytest.mark.parametrize("is_unsigned", [False, True])
+def test_samples_by_dma_and_from_c_give_the_references_scores(
+    single, tmp_path, monkeypatch, is_unsigned
+):
+    monkeypatch.setitem(sys.modules, "pynq", PYNQ)
     samples = eventful()
     samples[HOP * 9] = np.nan
-    monitor, expected = (
-        WaveformMonitor.over_dma(Ip(single), single.folder),
+    expected, monitor = (
         windows_of(single, samples),
+        WaveformMonitor.over_dma(Ip(single), single.folder),
     )
+    drivers = shutil.copytree(single.folder / "drivers", tmp_path / "drivers")
+    if is_unsigned:  # The same hardware, as if it had been trained on counts that rest at 1.
+        samples, header = samples + 1, drivers / "health_monitor_design.h"
+        monitor.interface["samples"]["unsigned"] = True
+        header.write_text(header.read_text().replace("false, /* is_unsigned */", "true,"))
     assert_reference(results := score_in_pieces(monitor, samples), single, expected)
     with pytest.raises(MonitorError, match=r"a number for each of \['x'\]"):
         monitor.score_samples([[1, 2]])
     with pytest.raises(MonitorError, match="no condition 'rpm'"):
         monitor.set_conditions({"rpm": 1})
 
-    drivers = single.folder / "drivers"
     subprocess.run([sys.executable, "-B", "-c", "import hf_waveforms"], cwd=drivers, check=True)
     sources = [HARNESS / "c_samples.c", drivers / "hf_monitor.c", ip_library(single)]
     compile_c(tmp_path, f"-I{drivers}", *sources, "-lm", "-Wl,--allow-shlib-undefined", "-o", "run")

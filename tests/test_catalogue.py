@@ -1,7 +1,8 @@
 import pytest
 
 from hls4ml_flow import FlowError
-from hls4ml_flow.boards.catalogue import Memory, Multipliers, Needs, boards, find_board
+from hls4ml_flow.boards.catalogue import Multipliers, Needs, boards, find_board
+from hls4ml_flow.boards.memories import Memory
 from hls4ml_flow.sources import FIRMWARE
 
 ICEBREAKER = (FIRMWARE / "boards" / "icebreaker.toml").read_text()

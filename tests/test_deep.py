@@ -62,7 +62,7 @@ def test_only_a_fast_clock_gets_a_deep_engine(small, tmp_path, monkeypatch):
     assert blocks == netlist.count('.REG_OUTPUT_CLK("CLK0")')
     placed = (opened.folder / "netlist.json").read_text().count('"BEL": "X')
     assert placed == design.record.hardware.multipliers
-    assert 4 < blocks <= board.dsps_for(needs_of(design.record.layout, board))
+    assert 4 < blocks == board.dsps_for(needs_of(design.record.layout, board))
 
 
 def test_tables_and_products_in_a_deep_engine(tmp_path):

@@ -12,7 +12,7 @@ import pytest
 from hls4ml_flow.firmware.drivers.hf_monitor import Monitor, MonitorError
 from hls4ml_flow.models import machine
 from hls4ml_flow.models.dense import random_layers, save_onnx
-from simulated import HARNESS, Buffer, Ip, assert_reference, ip_library, rows_of, score_all
+from simulated import HARNESS, PYNQ, Ip, assert_reference, ip_library, rows_of, score_all
 
 from hls4ml_flow import FlowError, build, train, verify
 from hls4ml_flow.sources import FIRMWARE
@@ -21,10 +21,7 @@ from hls4ml_flow.tools import find_compiler, run
 
 @pytest.fixture(autouse=True)
 def pynq(monkeypatch):
-    def allocate(shape, dtype):
-        return np.zeros(shape, dtype).view(Buffer)
-
-    monkeypatch.setitem(sys.modules, "pynq", SimpleNamespace(allocate=allocate))
+    monkeypatch.setitem(sys.modules, "pynq", PYNQ)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from hls4ml_flow.boards.memories import LutRam, Mapped, mapped
+from hls4ml_flow.boards.memories import LutRam, Mapped, Memory, mapped
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.records import Record
 from hls4ml_flow.sources import FIRMWARE
@@ -29,18 +29,23 @@ class Family(NamedTuple):
     ram_shapes: tuple[tuple[int, int], ...]
     """The widths and depths that one RAM block can take, with a write port and a read port."""
     lut_rams: tuple[LutRam, ...]
+    lut_inputs: int
     uses_vivado: bool
 
 
 _LUTS_PER_DSP = 40
 """For a product with a factor of two or three bits."""
 _RAM_18K = ((36, 512), (18, 1024), (9, 2048), (4, 4096), (2, 8192), (1, 16384))
-_AMD_LUT_RAMS = LutRam(6, 32, 8, 4), LutRam(3, 64, 8, 4)
+_AMD_LUT_RAMS = (
+    LutRam(6, 32, luts=4, cost=1, bit_cost=7 / 6),
+    LutRam(3, 64, luts=4, cost=1, bit_cost=7 / 3),
+    *(LutRam(1, 64 * luts, luts, cost=2 * luts, one_address=True) for luts in (1, 2, 4)),
+)
 FAMILIES = {
-    "ice40": Family((16, 16), 3, ((16, 256), (8, 512), (4, 1024), (2, 2048)), (), False),
-    "ecp5": Family((18, 18), 1, _RAM_18K, (LutRam(4, 16, 4, 6),), False),
-    "xc7": Family((25, 18), 1, _RAM_18K, _AMD_LUT_RAMS, True),
-    "xcup": Family((27, 18), 1, _RAM_18K, _AMD_LUT_RAMS, True),
+    "ice40": Family((16, 16), 3, ((16, 256), (8, 512), (4, 1024), (2, 2048)), (), 4, False),
+    "ecp5": Family((18, 18), 1, _RAM_18K, (LutRam(4, 16, luts=6, cost=4),), 4, False),
+    "xc7": Family((25, 18), 1, _RAM_18K, _AMD_LUT_RAMS, 6, True),
+    "xcup": Family((27, 18), 1, _RAM_18K, _AMD_LUT_RAMS, 6, True),
 }
 
 
@@ -50,12 +55,6 @@ class Multipliers(NamedTuple):
     number: int
     a_bits: int
     b_bits: int
-
-
-class Memory(NamedTuple):
-    width: int
-    depth: int
-    single_port: bool = False
 
 
 class Needs(NamedTuple):
@@ -175,7 +174,7 @@ class Board(Record):
     def memories_for(self, needs: Needs) -> list[Mapped]:
         family = FAMILIES[self.family]
         return [
-            mapped(memory.width, memory.depth, family.ram_shapes, family.lut_rams)
+            mapped(memory, family.ram_shapes, family.lut_rams, family.lut_inputs)
             for memory in needs.memories
             if not self.takes_large_ram(memory)
         ]

@@ -7,13 +7,15 @@ are then too many to route.
 from collections.abc import Mapping
 from itertools import product
 
+from hls4ml_flow.boards.catalogue import Multipliers
+from hls4ml_flow.boards.deep import is_thin, pieces
+
 Slice = tuple[int, int]
 """The column and row of four DSP blocks."""
 
 _BLOCKS_AT = (0, 1, 4, 5)
 """Columns within a slice, which also number its blocks."""
 _SLICES = {"85k": [(x, y) for y in (10, 34, 58) for x in (*range(4, 59, 9), *range(69, 115, 9))]}
-_PORT_BITS, _THIN_BITS = 18, 4
 
 
 def block_sites(part: str, engine: Mapping[str, int | str]) -> dict[str, str]:
@@ -23,12 +25,11 @@ def block_sites(part: str, engine: Mapping[str, int | str]) -> dict[str, str]:
     """
     slices = _SLICES.get(part.split("-")[-1], [])
     factors = int(engine.get("FACTOR_BITS", engine["VALUE_BITS"])), int(engine["WEIGHT_BITS"])
-    pairs = product(*map(_piece_bits, reversed(factors)))
-    pieces = [index for index, pair in enumerate(pairs) if min(pair) > _THIN_BITS]
+    blocks = [at for at, piece in enumerate(pieces(Multipliers(1, *factors))) if not is_thin(piece)]
     names = [
         f"*.array.g_lane?{lane}?.g_term?{term}?.*.g_piece?{piece}?.*"
         for lane, term, piece in product(
-            range(int(engine["LANES"])), range(int(engine["TERMS"])), pieces
+            range(int(engine["LANES"])), range(int(engine["TERMS"])), blocks
         )
     ]
     needed = -(-len(names) // len(_BLOCKS_AT))
@@ -39,11 +40,6 @@ def block_sites(part: str, engine: Mapping[str, int | str]) -> dict[str, str]:
     tour = _tour(slices[:centre] + slices[centre + len(slices) - needed :], slices[centre])
     sites = (f"X{x + at}/Y{y}/MULT18_{at}" for x, y in tour for at in _BLOCKS_AT)
     return dict(zip(names, sites, strict=False))
-
-
-def _piece_bits(bits: int) -> list[int]:
-    """As `hf_multiply` cuts a factor."""
-    return [bits] if bits <= _PORT_BITS else [_PORT_BITS, bits - _PORT_BITS + 1]
 
 
 def _tour(slices: list[Slice], start: Slice) -> list[Slice]:

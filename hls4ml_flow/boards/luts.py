@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
+from hls4ml_flow.boards.catalogue import Board
 from hls4ml_flow.verilog.layout import Layout
 
 WEIGHTS_FILE = Path(__file__).with_suffix(".toml")
-_PIPELINE_LOGIC = "ADDER CONSTANT_ADDER COMPARISON TEST CHOICE CLEARING SHIFT_REGISTER"
+LUTS_PER_GATE = 0.6
+"""Of a table that is logic. Yosys gains little there from LUTs of six inputs."""
+_PIPELINE_LOGIC = "CONSTANT_ADDER COMPARISON TEST CHOICE CLEARING SHIFT_REGISTER"
 
 
 @cache
@@ -21,10 +24,18 @@ def luts_of(quantities: Mapping[str, float], family: str) -> int:
     return round(sum(weights()[family][name] * amount for name, amount in quantities.items()))
 
 
-def pipeline_quantities(layout: Layout) -> dict[str, float]:
+def pipeline_quantities(layout: Layout, board: Board) -> dict[str, float]:
     """Bits of each kind of logic in an unrolled design."""
-    found = {name.lower(): float(layout.engine.get(name, 0)) for name in _PIPELINE_LOGIC.split()}
-    return found | {"unrolled": 1, "word": float(layout.front["WORDS"])}
+    work = layout.numbers("engine")
+    found = {name.lower(): work.get(name, 0) for name in _PIPELINE_LOGIC.split()}
+    return {
+        **found,
+        "unrolled": 1,
+        "word": int(layout.front["WORDS"]),
+        # Only on AMD parts does a carry pass through a bit without taking its LUT.
+        "adder": work.get("ADDER" if board.uses_vivado else "CARRY", 0),
+        "table": LUTS_PER_GATE * work.get("TABLE_GATES", 0),
+    }
 
 
 def engine_quantities(layout: Layout) -> dict[str, float]:

@@ -1,16 +1,23 @@
 """What a monitor is estimated to take of a board, from its layout alone."""
 
-from hls4ml_flow.boards.catalogue import Board, Memory, Multipliers, Needs, boards, find_board
-from hls4ml_flow.boards.luts import engine_quantities, luts_of, pipeline_quantities
+from hls4ml_flow.boards.catalogue import FAMILIES, Board, Needs, boards, find_board
+from hls4ml_flow.boards.deep import DEEPEST_IN_LUTS
+from hls4ml_flow.boards.luts import LUTS_PER_GATE, engine_quantities, luts_of, pipeline_quantities
+from hls4ml_flow.boards.memories import Memory
+from hls4ml_flow.boards.products import products_of, split_adder_bits
 from hls4ml_flow.boards.sample_needs import with_sample_needs
-from hls4ml_flow.monitor.regimes import CONDITION_BITS
+from hls4ml_flow.quantize.network import SCORE_BITS
+from hls4ml_flow.unrolled.monitor import queue_bits
 from hls4ml_flow.verification.design import Area
 from hls4ml_flow.verilog.layout import Layout
+from hls4ml_flow.verilog.monitor import RESULT_BITS
 
 USUAL_BOARD = "pynq-z2"
 """Estimates are for this one unless another is named."""
 FRAME_BYTES = 512
 """The UART bridge's buffer is at least this large."""
+_QUEUED_BITS = RESULT_BITS - 1
+"""An unrolled design's result and its TLAST, less two flags that it never sets."""
 
 
 def needs_of(layout: Layout, board: Board) -> Needs:
@@ -28,24 +35,25 @@ def _tail_luts(engine: dict[str, int]) -> int:
 
 def quantities(layout: Layout, board: Board) -> dict[str, float]:
     """What the LUTs are estimated from."""
-    needs = _blocks(layout, board)
-    found = pipeline_quantities(layout) if layout.is_unrolled else engine_quantities(layout)
+    needs, products = _blocks(layout, board), products_of(layout)
+    ports = FAMILIES[board.family].dsp_bits
+    found = pipeline_quantities(layout, board) if layout.is_unrolled else engine_quantities(layout)
     return found | {
         "bridge": bool(board.pins) * board.uses_vivado,  # The other families always have one.
-        "table": _tables(layout, board)[1],
         "spectrum": needs.luts,
         "memory": sum(memory.luts for memory in board.memories_for(needs)),
-        "split_product": board.dsps_for(needs) - sum(number for number, _, _ in needs.multipliers),
+        "thin_bit": products.thin_bits,
+        "split_bit": products.adder_bits
+        + sum(split_adder_bits(whole, ports) for whole in needs.multipliers),
     }
 
 
 def _blocks(layout: Layout, board: Board) -> Needs:
-    if layout.is_unrolled:
-        needs = Needs(products(layout), memories=_tables(layout, board)[0])
-    else:
-        needs = _engine_needs(layout)
+    """With only the spectrum's LUTs, before their weight."""
+    memories = _pipeline_memories(layout) if layout.is_unrolled else _engine_memories(layout)
     bridge = [Memory(8, frame_bytes(layout))] if board.pins else []
-    return needs._replace(memories=[*needs.memories, *bridge])
+    needs = Needs(products_of(layout).multipliers, memories=[*memories, *bridge])
+    return with_sample_needs(needs, layout, board)
 
 
 def area_of(layout: Layout, board: Board | None) -> Area:
@@ -59,25 +67,21 @@ def area_of(layout: Layout, board: Board | None) -> Area:
     )
 
 
-def _engine_needs(layout: Layout) -> Needs:
+def _pipeline_memories(layout: Layout) -> list[Memory]:
+    queue = Memory(_QUEUED_BITS, 2 ** queue_bits(layout))
+    levels = [Memory(SCORE_BITS, int(layout.back["REGIMES"]))] * 4  # Two, with two readers each.
+    tables = [
+        Memory(width, depth, as_logic=LUTS_PER_GATE * gates)
+        for number, width, depth, gates in layout.counted("TABLES")
+        for _ in range(number)
+    ]
+    return [queue, *levels, *tables]
+
+
+def _engine_memories(layout: Layout) -> list[Memory]:
     front, engine = layout.numbers("front"), layout.numbers("engine")
     ways, bits, slots = engine["WAYS"], engine["VALUE_BITS"], front["SLOTS"]
     array, banks = engine["LANES"] * engine["TERMS"], engine["TERMS"] // ways
-    deep = "DEEP" in engine
-    multipliers = [
-        Multipliers(array, engine.get("FACTOR_BITS", bits), engine["WEIGHT_BITS"]),
-        Multipliers(ways * engine["HAS_MULTIPLIER"], bits, bits),
-        Multipliers(ways, bits, min(bits, 18) if deep else bits),  # See hf_square.
-    ]
-    if front["SERIAL"]:
-        operand = max(front["DIFFERENCE_BITS"], CONDITION_BITS * bool(front["SLOPES"]))
-        multipliers.append(Multipliers(1, operand, front["GAIN_BITS"]))
-    else:
-        if not deep or front["GAIN_BITS"] > 4:  # See hf_dsp.
-            multipliers.append(Multipliers(ways, front["DIFFERENCE_BITS"], front["GAIN_BITS"]))
-        multipliers.append(Multipliers(ways * front["SLOPES"], CONDITION_BITS, front["SLOPE_BITS"]))
-    if "SEGMENTS" in engine:
-        multipliers.append(Multipliers(ways, engine["SLOPE_BITS"], engine["OFFSET_BITS"] + 1))
 
     shapes = dict(layout.memories)
     if low := array * engine.get("LOW_BITS", 0):
@@ -87,6 +91,7 @@ def _engine_needs(layout: Layout) -> Needs:
         (edge_bits, edges), (limit_bits, limits) = shapes.pop("BOX"), shapes["LIMIT"]
         shapes["LIMIT"] = max(edge_bits, limit_bits), edges + limits
     shapes["TILE"] = shapes["TILE"][0], engine["TILES"] - engine.get("TAIL_TILES", 0)
+    weights = [Memory(*shapes.pop(name)) for name in [*shapes] if name.startswith(("TILE", "LOW"))]
     memories = [Memory(*shape) for shape in shapes.values()]
     if "SEGMENT" in shapes:  # Each way has a copy.
         memories += [Memory(*shapes["SEGMENT"])] * (ways - 1)
@@ -94,15 +99,19 @@ def _engine_needs(layout: Layout) -> Needs:
     memories += [Memory(ways * bits, engine["WORDS"] * banks)] * engine["HAS_OPERANDS"]
     if front["WINDOW"] > 1:
         ring = 2 ** (front["WINDOW"] * front["ROW"] + ways - 1).bit_length()
-        memories += [Memory(bits, slots * ring // ways)] * ways
+        memories += [Memory(bits, slots * ring // ways, one_address=True)] * ways
         memories.append(Memory(ring.bit_length() + front["WINDOW"].bit_length(), slots))
     # Debounce. Yosys keeps that of one or two machines in flip-flops.
     memories.append(Memory(1, 32 * slots) if front["SERIAL"] and slots > 2 else Memory(31, slots))
     if "BASELINE_ROWS" in front:
         width, depth = ways * front["STATE_BITS"], 2 * slots * front["GROUPS"]
-        states = Memory(width, 2 * depth, True) if front["SERIAL"] else Memory(2 * width, depth)
+        states = Memory(2 * width, depth)
+        if front["SERIAL"]:
+            states = Memory(width, 2 * depth, single_port=True)
         memories += [states, Memory(front["BASELINE_ROWS"].bit_length() + 3, slots)]
-    return with_sample_needs(Needs(multipliers, memories=memories), layout)
+    if "DEEP" in engine:
+        memories = [one._replace(in_luts=one.depth <= DEEPEST_IN_LUTS) for one in memories]
+    return [*weights, *memories]
 
 
 def frame_bytes(layout: Layout) -> int:
@@ -113,30 +122,3 @@ def frame_bytes(layout: Layout) -> int:
 
 def boards_that_fit(layout: Layout) -> list[str]:
     return [board.name for board in boards() if board.fits(needs_of(layout, board))]
-
-
-def products(layout: Layout) -> list[Multipliers]:
-    """Those of an unrolled design."""
-    return [Multipliers(*found) for found in _counted(layout, "PRODUCTS_")]
-
-
-def _tables(layout: Layout, board: Board) -> tuple[list[Memory], float]:
-    """An unrolled design's tables that are cheaper in RAM blocks, and the LUTs of the others."""
-    memories, luts = [], 0.0
-    for number, width, depth in _counted(layout, "TABLES_"):
-        (as_memory,) = board.memories_for(Needs(memories=[Memory(width, depth)]))
-        # A few entries have few distinct columns, which share their LUTs.
-        as_logic = min(width, 2 ** min(depth, 16) / 4) * max(
-            1, depth / (64 if board.uses_vivado else 16)
-        )
-        if as_memory.blocks and as_memory.cost < as_logic:
-            memories += [Memory(width, depth)] * number
-        else:
-            luts += number * as_logic
-    return memories, luts
-
-
-def _counted(layout: Layout, prefix: str) -> list[tuple[int, int, int]]:
-    """How many there are of each size. A parameter's name holds the size."""
-    sizes = {name: name.split("_")[1:] for name in layout.engine if name.startswith(prefix)}
-    return [(int(layout.engine[name]), int(a), int(b)) for name, (a, b) in sizes.items()]

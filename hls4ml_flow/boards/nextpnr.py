@@ -6,6 +6,7 @@ from importlib.metadata import version
 from itertools import pairwise
 from pathlib import Path
 
+from hls4ml_flow.boards.deep import DEEPEST_IN_LUTS
 from hls4ml_flow.boards.floorplan import block_sites
 from hls4ml_flow.boards.needs import needs_of
 from hls4ml_flow.boards.project import Project
@@ -113,8 +114,8 @@ def _synthesis(project: Project) -> list[str]:
         # It would rather use many small RAM blocks than a large one that is mostly empty.
         extra["map_ram"] += ['setattr -set ram_style "huge" a:single_port']
     if board.family == "ecp5" and project.design.record.hardware.engine.deep:
-        # A RAM block takes 6 ns to answer, which leaves no time for logic behind it.
-        extra["map_ram"] += ['setattr -set ram_style "distributed" r:SIZE<=64 c:*weight_memory* %d']
+        short = f"r:SIZE<={DEEPEST_IN_LUTS} c:*weight_memory* %d"
+        extra["map_ram"] += [f'setattr -set ram_style "distributed" {short}']
     return [
         step
         for start, end in pairwise(["", *filter(extra.get, extra), ""])

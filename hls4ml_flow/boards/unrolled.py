@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 
 from hls4ml_flow.boards.catalogue import Board
-from hls4ml_flow.boards.needs import needs_of, products
+from hls4ml_flow.boards.needs import needs_of
+from hls4ml_flow.boards.products import products_of
 from hls4ml_flow.boards.sizing import too_large
 from hls4ml_flow.data.dataset import Roles
 from hls4ml_flow.errors import FlowError
@@ -76,7 +77,7 @@ def size_pipeline(
     return pipeline, Hardware(
         macs=macs,
         multipliers=macs,
-        other_multipliers=sum(number for number, _, _ in products(layout)),
+        other_multipliers=sum(one.number for one in products_of(layout).multipliers),
         weight_bits=0,
         input_beat_bits=32 * ways,
         engine=Shape(lanes=1, terms=1, ways=ways),

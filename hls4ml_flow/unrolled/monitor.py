@@ -13,7 +13,8 @@ from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.quantize.network import SCORE_BITS
 from hls4ml_flow.sources import render
 from hls4ml_flow.unrolled.datapath import Datapath
-from hls4ml_flow.unrolled.netlist import ADDER, Netlist
+from hls4ml_flow.unrolled.netlist import Netlist
+from hls4ml_flow.unrolled.stages import ADDER
 from hls4ml_flow.unrolled.values import Value, constant
 from hls4ml_flow.verilog.images import Image, Parameters
 from hls4ml_flow.verilog.layout import Layout
@@ -39,6 +40,11 @@ class Pipeline(NamedTuple):
     @property
     def latency_cycles(self) -> int:
         return int(self.layout.engine["CYCLES"]) + CYCLES_AROUND_PIPELINE
+
+
+def queue_bits(layout: Layout) -> int:
+    """Of an address in the queue of results, which has a place for every row in flight."""
+    return (int(layout.engine["CYCLES"]) + CYCLES_AROUND_PIPELINE + 1).bit_length()
 
 
 def module_text(
@@ -98,7 +104,7 @@ def assemble_pipeline(fixed: FixedMonitor, features: Sequence[str], stage_adders
             "CYCLES": cycles,
             "STAGE_ADDERS": stage_adders,
             "CRC": zlib.crc32(verilog.encode()),
-            **+netlist.work,
+            **(netlist.work + netlist.tables()),
         },
         back={"REGIMES": len(fixed.threshold)},
         memories={},
@@ -117,7 +123,7 @@ def write_pipeline(
     design_id: int,
 ) -> None:
     layout = pipeline.layout
-    queue: Parameters = {"PLACE_BITS": (pipeline.latency_cycles + 1).bit_length()}
+    queue: Parameters = {"PLACE_BITS": queue_bits(layout)}
     intake = {**layout.front, "CYCLES": layout.engine["CYCLES"], **queue}
     registers = Part(
         "unrolled/hf_row_registers.sv",

@@ -5,11 +5,8 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 from hls4ml_flow.quantize.arithmetic import signed_bits
-from hls4ml_flow.unrolled.stages import Bits, Stages
+from hls4ml_flow.unrolled.stages import ADDER, GATE, MULTIPLIER, Bits, Stages
 from hls4ml_flow.unrolled.values import Value, constant, width_of
-
-GATE, ADDER, MULTIPLIER = 1, 2, 4
-"""Delays, of a level of LUTs, of that with a carry chain, and of a DSP block."""
 
 
 class Netlist(Stages):
@@ -37,7 +34,7 @@ class Netlist(Stages):
             x, y = (f"$signed({bits(v, v.zeros, n)})" for v, n in zip((a, b), sizes, strict=True))
             return f"{width}'({x} * {y})"
 
-        zeros, work = min(a.zeros + b.zeros, 64), (f"PRODUCTS_{max(sizes)}_{min(sizes)}", 1)
+        zeros, work = min(a.zeros + b.zeros, 64), {f"PRODUCTS_{max(sizes)}_{min(sizes)}": 1}
         return self.operation(low, high, zeros, (a, b), MULTIPLIER, formula, work)
 
     def greater(self, a: Value, b: Value) -> Value:
@@ -49,7 +46,7 @@ class Netlist(Stages):
         def formula(bits: Bits, _: int) -> str:
             return " > ".join(f"{cast}({bits(value, zeros, size)})" for value in (a, b))
 
-        return self.operation(0, 1, 0, (a, b), ADDER, formula, ("COMPARISON", min(size, 32)))
+        return self.operation(0, 1, 0, (a, b), ADDER, formula, {"COMPARISON": min(size, 32)})
 
     def equals(self, value: Value, number: int) -> Value:
         if not value.low <= number <= value.high or constant(number).zeros < value.zeros:
@@ -59,7 +56,7 @@ class Netlist(Stages):
             return " == ".join(bits(v, value.zeros, value.bits) for v in (value, constant(number)))
 
         return self.operation(
-            int(value.is_constant), 1, 0, [value], GATE, formula, ("TEST", value.bits)
+            int(value.is_constant), 1, 0, [value], GATE, formula, {"TEST": value.bits}
         )
 
     def exceeds(self, value: Value, reach: int, *, below_too: bool = True) -> Value:
@@ -74,7 +71,7 @@ class Netlist(Stages):
             high, sign = bits(value, reach, size), bits(value, value.top, 1)
             return f"|{high} && " + (f"!(&{high})" if below_too else f"!{sign}")
 
-        return self.operation(0, 1, 0, [value], GATE, formula, ("TEST", size))
+        return self.operation(0, 1, 0, [value], GATE, formula, {"TEST": size})
 
     def sign(self, value: Value) -> Value:
         return self.low_bits(value.shifted(-value.top), 1)
@@ -90,9 +87,7 @@ class Netlist(Stages):
             return bits(value, value.zeros, width)
 
         high = 2**size - 2**value.zeros
-        return self.operation(
-            0, high, value.zeros, [value], 0, formula, ("WIRING", 0), overhangs=True
-        )
+        return self.operation(0, high, value.zeros, [value], 0, formula, overhangs=True)
 
     def choose(self, condition: Value, a: Value, b: Value) -> Value:
         """`a` if the condition holds, or else `b`."""
@@ -104,7 +99,7 @@ class Netlist(Stages):
         def formula(bits: Bits, width: int) -> str:
             return f"{bits(condition, 0, 1)} ? {bits(a, zeros, width)} : {bits(b, zeros, width)}"
 
-        work = "CLEARING" if clears else "CHOICE", width_of(low, high) - zeros
+        work = {"CLEARING" if clears else "CHOICE": width_of(low, high) - zeros}
         return self.operation(
             low, high, zeros, (condition, a, b), GATE, formula, work, overhangs=clears
         )
@@ -114,7 +109,7 @@ class Netlist(Stages):
             def formula(bits: Bits, _: int) -> str:
                 return " || ".join(bits(flag, 0, 1) for flag in group)
 
-            return self.operation(0, 1, 0, group, GATE, formula, ("TEST", len(group)))
+            return self.operation(0, 1, 0, group, GATE, formula, {"TEST": len(group)})
 
         if any(flag.low for flag in flags):
             return constant(1)
@@ -135,22 +130,7 @@ class Netlist(Stages):
             return f"{{{', '.join(parts)}}}"
 
         high = ((2 if invert else upper.high + 1) << size) - 2**zeros
-        return self.operation(
-            0, high, zeros, (upper, lower), 0, formula, ("WIRING", 0), overhangs=True
-        )
-
-    def look_up(self, index: Value, entries: Sequence[int]) -> Value:
-        low, high = min(entries), max(entries)
-        zeros, size = min(constant(entry).zeros for entry in entries), index.top
-        if index.is_constant:
-            return constant(entries[index.low])
-
-        def formula(bits: Bits, width: int) -> str:
-            words = tuple(entry >> zeros & 2**width - 1 for entry in entries[: 2**size])
-            return f"{self._table(words, size, width)}({bits(index, 0, size)})"
-
-        work = f"TABLES_{width_of(low, high) - zeros}_{min(len(entries), 2**size)}", 1
-        return self.operation(low, high, zeros, [index], GATE + (size > 6), formula, work)
+        return self.operation(0, high, zeros, (upper, lower), 0, formula, overhangs=True)
 
     def _adder(
         self, low: int, high: int, a: Value, operator: str, b: Value, ones_from: int = 999
@@ -164,12 +144,11 @@ class Netlist(Stages):
             right = ones + bits(b, zeros, own)
             return f"{{{bits(a, zeros, width - 1)}, 1'b0}} {operator} {{{right}, 1'b0}}"
 
-        top = width_of(low, high) if min(a.low, b.low) < 0 else min(a.top, b.top)
-        work = "ADDER", max(0, top - max(a.zeros, b.zeros))
-        if operator == "-" and b.low >= 0:
-            work = "ADDER", b.bits
+        end, first = width_of(low, high), max(a.zeros, b.zeros)
+        both = max(0, (end if min(a.low, b.low) < 0 else min(a.top, b.top)) - first)
+        work = {"ADDER": b.bits if operator == "-" and b.low >= 0 else both, "CARRY": end - zeros}
         if a.is_constant or b.is_constant:
-            work = "CONSTANT_ADDER", width_of(low, high) - zeros
+            work = {"CONSTANT_ADDER": end - zeros}
         return self.operation(low, high, zeros, (a, b), ADDER, formula, work, spare=1)
 
 

@@ -1,13 +1,24 @@
 """A pipeline as Verilog text. Each operation takes the earliest stage that has time left for it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from hls4ml_flow.unrolled.values import Value, Wire, constant, width_of
 
+GATE, ADDER, MULTIPLIER = 1, 2, 4
+"""Delays, of a level of LUTs, of that with a carry chain, and of a DSP block."""
+
 Bits = Callable[[Value, int, int], str]
 """Gives the text of a value's bits: from the first, so many."""
+
+
+class _LookUp(NamedTuple):
+    width: int
+    depth: int
+    gates: int
+    follows_register: bool
 
 
 class Stages:
@@ -20,6 +31,8 @@ class Stages:
         self._wires: dict[str, Wire] = {}
         self._delays: Counter[str] = Counter()
         self._tables: dict[tuple[int, ...], str] = {}
+        self._look_ups: dict[str, _LookUp] = {}
+        self._read_in_own_stage: set[str] = set()
 
     def port(self, text: str, low: int, high: int) -> Value:
         return Value(low, high, self._declare(text, width_of(low, high), 0, 0))
@@ -37,6 +50,25 @@ class Stages:
         ]
         return _concatenation(name, places)
 
+    def look_up(self, index: Value, entries: Sequence[int]) -> Value:
+        low, high = min(entries), max(entries)
+        zeros, size = min(constant(entry).zeros for entry in entries), index.top
+        if index.is_constant:
+            return constant(entries[index.low])
+
+        mask = 2 ** (width_of(low, high) - zeros) - 1 if low < high else 0
+        words = tuple(entry >> zeros & mask for entry in entries[: 2**size])
+
+        def formula(bits: Bits, width: int) -> str:
+            return f"{self._table(words, size, width)}({bits(index, 0, size)})"
+
+        delay = GATE + (size > 6)
+        found = self.operation(low, high, zeros, [index], delay, formula)
+        if not found.is_constant:
+            name, width, _, end = found.wire
+            self._look_ups[name] = _LookUp(width, len(words), _gates(words, width), end == delay)
+        return found
+
     def show(self, name: str, values: Sequence[Value], bits: int) -> None:
         """A wire for waveforms, which synthesis removes. Call it after all operations."""
         stage, work = max(value.wire.stage for value in values), self.work.copy()
@@ -52,7 +84,7 @@ class Stages:
         operands: Sequence[Value],
         delay: int,
         formula: Callable[[Bits, int], str],
-        work: tuple[str, int],
+        work: Mapping[str, int] | None = None,
         *,
         spare: int = 0,
         overhangs: bool = False,
@@ -69,8 +101,24 @@ class Stages:
         width, known = width_of(low, high) - zeros + spare, len(self._wires)
         text = formula(lambda value, first, bits: self.text(value, first, bits, stage), width)
         wire = self._declare(text, width, stage, start + delay)
-        self.work[work[0]] += work[1] * (len(self._wires) > known)
+        self._read_in_own_stage |= {one.wire.name for one in operands if one.wire.stage == stage}
+        if len(self._wires) > known:
+            self.work.update(work)
         return Value(low, high, wire, zeros - spare, zeros)
+
+    def tables(self) -> Counter[str]:
+        """Their part of the `work`, once every operation is known.
+
+        A RAM block is clocked, so it can hold a table only with a register straight before or
+        after it. Those are counted by size, and the others by their gates.
+        """
+        found: Counter[str] = Counter()
+        for name, (width, depth, gates, follows_register) in self._look_ups.items():
+            if follows_register or name not in self._read_in_own_stage:
+                found[f"TABLES_{width}_{depth}_{gates}"] += 1
+            else:
+                found["TABLE_GATES"] += gates
+        return found
 
     def _declare(self, text: str, width: int, stage: int, delay: int) -> Wire:
         if text not in self._wires:
@@ -101,6 +149,25 @@ class Stages:
                 "endfunction",
             ]
         return self._tables[key]
+
+
+def _gates(words: Sequence[int], width: int) -> int:
+    """Of a table as logic: a gate for each distinct run of 16 bits in a column, and above those a
+    choice for each distinct pair of runs. A smooth function has few.
+    """
+    gates: set[tuple[int, ...]] = set()
+
+    def visit(run: tuple[int, ...]) -> None:
+        early, late = run[: len(run) // 2], run[len(run) // 2 :]
+        if len(run) > 16:
+            visit(early)
+            visit(late)
+        if len(set(run)) > 1 and (len(run) <= 16 or early != late):
+            gates.add(run)
+
+    for place in range(width):
+        visit(tuple(word >> place & 1 for word in words))
+    return len(gates)
 
 
 def _concatenation(name: str, places: list[int | None]) -> str:

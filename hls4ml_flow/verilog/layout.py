@@ -32,6 +32,14 @@ class Layout(Record):
             name: value for name, value in getattr(self, part).items() if isinstance(value, int)
         }
 
+    def counted(self, kind: str) -> list[tuple[int, ...]]:
+        """For a pipeline's parameters such as `PRODUCTS_18_9`: the count, then those sizes."""
+        return [
+            (count, *map(int, name.split("_")[1:]))
+            for name, count in self.numbers("engine").items()
+            if name.startswith(f"{kind}_")
+        ]
+
     @property
     def hardware_id(self) -> int:
         return zlib.crc32(json.dumps([update.FORMAT, self.model_dump()], sort_keys=True).encode())
