@@ -82,6 +82,7 @@ def test_the_demo_gives_a_bitstream_whose_netlist_matches_the_reference(
         return read_dataset(table, deployed.roles.replace(label=None))
 
     options = ["-DNO_ICE40_DEFAULT_ASSIGNMENTS", *i2s_options(deployed, "i2s")]
+    options += ["-MAKEFLAGS", "VM_PARALLEL_BUILDS=1"]  # Leaves start-up code, half of it, at -O0.
     with (
         uart_board(sources, tmp_path, 12, *options) as (port, _),
         WaveformMonitor.over_serial(port, folder, timeout=120) as monitor,
