@@ -27,7 +27,7 @@ class Layout(Record):
         return "STAGE_ADDERS" in self.engine
 
     def numbers(self, part: str) -> dict[str, int]:
-        """The parameters of `front`, `engine` or `back` that are plain integers."""
+        """The parameters of one part, such as `front`, that are plain integers."""
         return {
             name: value for name, value in getattr(self, part).items() if isinstance(value, int)
         }
