@@ -27,10 +27,18 @@ class Layout(Record):
         return "STAGE_ADDERS" in self.engine
 
     def numbers(self, part: str) -> dict[str, int]:
-        """The parameters of `front`, `engine` or `back` that are plain integers."""
+        """The parameters of one part, such as `front`, that are plain integers."""
         return {
             name: value for name, value in getattr(self, part).items() if isinstance(value, int)
         }
+
+    def counted(self, kind: str) -> list[tuple[int, ...]]:
+        """For a pipeline's parameters such as `PRODUCTS_18_9`: the count, then those sizes."""
+        return [
+            (count, *map(int, name.split("_")[1:]))
+            for name, count in self.numbers("engine").items()
+            if name.startswith(f"{kind}_")
+        ]
 
     @property
     def hardware_id(self) -> int:
