@@ -10,8 +10,8 @@ import os
 import sys
 import tempfile
 import tomllib
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from scipy.optimize import nnls
 
 from benchmarks.datasets import VARIABLE
 from benchmarks.latency import ENTRY_CLOCK_MHZ
-from benchmarks.measuring import row
+from benchmarks.measuring import Line, scratch_folder, table
 from benchmarks.published import build_options
 from hls4ml_flow import build, train
 from hls4ml_flow.boards import luts, nextpnr
@@ -172,7 +172,7 @@ HELD_OUT: list[Case] = [
 HELD_OUT_THIRD_PARTY: list[Case] = [
     (published("edge_dense_ae.onnx"), XC7, UNROLLED),
     (published("hls4ml_ad08_qkeras.h5"), ECP5, {"multipliers": 144, **DEEP}),
-    (published("mlperf_ad01.h5"), XC7, {"latency": 2500, "fit_weights": True}),
+    (published("mlperf_ad01.h5"), XC7, {"latency": 2500}),
 ]
 
 
@@ -242,7 +242,7 @@ def fit(designs: list[Design]) -> None:
     luts.weights.cache_clear()
 
 
-def compare(case: Case, design: Design, simulate: bool) -> bool:
+def compare(case: Case, design: Design, simulate: bool) -> Line:
     record = design.record
     estimate = area_of(record.layout, find_board(case[1]))
     estimated = estimate.luts, estimate.dsps, estimate.ram_blocks
@@ -254,33 +254,28 @@ def compare(case: Case, design: Design, simulate: bool) -> bool:
     cells[0] += f" ({pairs[0][0] / pairs[0][1] - 1:+.0%})"
     is_met = latency == simulated and all(abs(a - b) <= TARGET * b for a, b in pairs)
     timing = f"{latency:,} / {simulated:,}" if simulate else ""
-    row(case[0].name, case[1], size, timing, *cells, "yes" if is_met else "NO")
-    return is_met
+    return (case[0].name, case[1], size, timing, *cells), is_met
 
 
-def heading(title: str) -> None:
-    print(f"\n{title}, as estimated / measured:\n")
-    row("Model", "Board", "Multipliers", "Cycles", "LUTs", "DSPs", "RAM blocks", "Met")
-    print("|---" * 8 + "|")
+def show(title: str, lines: Iterable[Line]) -> bool:
+    print(f"\n{title}, as estimated / measured:")
+    return table(("Model", "Board", "Multipliers", "Cycles", "LUTs", "DSPs", "RAM blocks"), lines)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fit", action="store_true", help="fit the LUT weights first")
     options, console.quiet = parser.parse_args(), True
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch))
+    with scratch_folder() as scratch:
+        bench = Bench(scratch)
         if options.fit:
             fit(designs := [bench.build(case) for case in FITTED])
-            heading("Fitted to")
-            for case, design in zip(FITTED, designs, strict=True):
-                compare(case, design, simulate=False)
-        heading("Held out")
+            show("Fitted to", map(partial(compare, simulate=False), FITTED, designs))
         cases = HELD_OUT + HELD_OUT_THIRD_PARTY * (VARIABLE in os.environ)
-        met = [compare(case, bench.build(case), simulate=True) for case in cases]
+        is_met = show("Held out", (compare(c, bench.build(c), simulate=True) for c in cases))
     if VARIABLE not in os.environ:
         print(f"\nThird-party inputs are skipped, as {VARIABLE} is not set.")
-    return int(not all(met))
+    return int(not is_met)
 
 
 if __name__ == "__main__":

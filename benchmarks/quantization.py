@@ -37,7 +37,7 @@ MOST_SECONDS, MOST_GROWTH, LEAST_SPEED_UP = 60, 12, 50
 _SIMULATED_MACS = 10**7
 _TIMED_CELLS = 2**21
 """Of the rows that are scored at once, as `score` does."""
-_COMMAND_REPEATS = 20
+_COMMAND_REPEATS = 40
 
 
 def uniform_baselines(design: Design) -> list[tuple[int, int]]:
