@@ -1,6 +1,7 @@
 """From what the user gives as a model to a `Source`, by the reader that suits it."""
 
 import math
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from hls4ml_flow.data.messages import first_line
-from hls4ml_flow.errors import FlowError
+from hls4ml_flow.errors import FlowError, unloadable
 from hls4ml_flow.importers.halves import join
 from hls4ml_flow.importers.keras.reader import read_keras, read_keras_model
 from hls4ml_flow.importers.keras.saved_model import read_saved_model
@@ -52,10 +53,26 @@ def naming_damage(model: Model) -> Iterator[None]:
         raise
     except Exception as error:
         what = model if isinstance(model, str | PathLike) else "The model"
+        if _arose_in_import(error):
+            raise unloadable("The model's framework", first_line(error)) from error
+        if isinstance(error, MemoryError):
+            raise FlowError(
+                f"{what} cannot be read in the memory that there is. Allow more, as with "
+                "`ulimit -v`. If the model is small, it may be damaged: save or export it again."
+            ) from error
         raise FlowError(
             f"{what} cannot be read as a model, and may be empty, cut short or damaged "
             f"({first_line(error)}). Save or export it again."
         ) from error
+
+
+def _arose_in_import(error: Exception) -> bool:
+    """Frameworks import their parts late, and turn a failure there into errors of any type."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_code.co_name == "<module>" for frame, _ in frames) or (
+        # A module that is not found may be one that a damaged file names.
+        isinstance(error, ImportError) and not isinstance(error, ModuleNotFoundError)
+    )
 
 
 def open_model(model: Model, decoder: "Model | None", options: Options) -> Source:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hls4ml_flow.errors import FlowError
+from hls4ml_flow.data.messages import first_line
+from hls4ml_flow.errors import FlowError, unloadable
 
 
 @contextmanager
@@ -16,3 +17,5 @@ def needing_torch() -> Iterator[None]:
         raise FlowError(
             "This needs PyTorch. Install the extra: pip install 'hls4ml-flow[torch]'"
         ) from None
+    except ImportError as error:
+        raise unloadable("PyTorch", first_line(error)) from error

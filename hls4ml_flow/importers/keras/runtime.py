@@ -18,7 +18,7 @@ def need(package: str) -> Any:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     try:
         return importlib.import_module(package)
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         raise FlowError(
             f"A Keras or TensorFlow model needs the keras extra ({first_line(error)}). "
             "Install it with: pip install 'hls4ml-flow[keras]'"
