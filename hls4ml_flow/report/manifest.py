@@ -10,19 +10,13 @@ from typing import ClassVar
 from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.folders import STATE
-from hls4ml_flow.records import Document, Record
-from hls4ml_flow.training.folder import MODEL_FILE
+from hls4ml_flow.records import Document
+from hls4ml_flow.training.folder import MODEL_FILE, Input, TrainedModel
 from hls4ml_flow.verification.design import DESIGN_FILE
 
 MANIFEST_FILE = "manifest.json"
 PLACES_FILE = f"{STATE}/inputs.json"
 _HASHED = (DESIGN_FILE, "data.*", "drivers/*", "board/*")
-
-
-class Input(Record):
-    role: str
-    name: str
-    sha256: str
 
 
 class Manifest(Document):
@@ -47,20 +41,28 @@ class _Places(Document):
     paths: tuple[str, ...]
 
 
-def write_manifest(staging: Path, out: Path, given: Mapping[str, object]) -> None:
+def hashed_inputs(given: Mapping[str, object], out: Path) -> tuple[Input, ...]:
     """`given` holds each role's argument. Those that are no paths have no hash of their own."""
-    found = [(role, path) for role, value in given.items() for path in _paths(value)]
+    return tuple(
+        Input(role=role, name=_name(path), sha256=_input_digest(path, out))
+        for role, value in given.items()
+        for path in _paths(value)
+    )
+
+
+def write_manifest(staging: Path, out: Path, given: Mapping[str, object]) -> None:
+    found = [path for value in given.values() for path in _paths(value)]
+    models = [file for path in _paths(given["model"]) if (file := path / MODEL_FILE).is_file()]
+    # These go last and have no place, as `build` does not read them.
+    trained_on = tuple(data for file in models for data in TrainedModel.load(file).inputs)
     written = [path for pattern in _HASHED for path in sorted(staging.glob(pattern))]
     Manifest(
-        inputs=tuple(
-            Input(role=role, name=_name(path), sha256=_input_digest(path, out))
-            for role, path in found
-        ),
+        inputs=hashed_inputs(given, out) + trained_on,
         files={path.relative_to(staging).as_posix(): file_digest(path) for path in written},
         tools={name: version(name) for name in ("hls4ml-flow", "hls4ml", "numpy")},
     ).save(staging / MANIFEST_FILE)
     (staging / STATE).mkdir()
-    places = (os.fsencode(os.path.relpath(path.resolve(), out.resolve())) for _, path in found)
+    places = (os.fsencode(os.path.relpath(path.resolve(), out.resolve())) for path in found)
     _Places(paths=tuple(path.decode(errors="replace") for path in places)).save(
         staging / PLACES_FILE
     )

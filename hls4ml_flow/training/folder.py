@@ -27,6 +27,14 @@ class RowCounts(Record):
     outliers: int = 0
 
 
+class Input(Record):
+    """A file or folder that was read."""
+
+    role: str
+    name: str
+    sha256: str
+
+
 class TrainedModel(Document):
     FORMAT: ClassVar[int] = 2
 
@@ -40,6 +48,7 @@ class TrainedModel(Document):
     """What the user should know about the data."""
     parameters: dict[str, Floats]
     """The PyTorch module's state, for what is done in floating point only."""
+    inputs: tuple[Input, ...] = ()
 
 
 def save_model_folder(model: TrainedModel, dataset: Dataset, path: Path) -> None:
