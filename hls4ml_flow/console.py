@@ -21,6 +21,19 @@ def say(message: str) -> None:
     console.print(message)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def duration(cycles: int, clock_mhz: float) -> str:
+    """To four digits, in the largest unit that leaves at least 1."""
+    nanoseconds = float(f"{1000 * cycles / clock_mhz:.4g}")
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
+        if nanoseconds >= size:
+            return f"{nanoseconds / size:g} {unit}"
+    return f"{nanoseconds:g} ns"
+
+
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Show a bar on a terminal, and yield a function that takes the amount done so far."""

@@ -18,8 +18,11 @@ from test_updates import compile_c
 
 from hls4ml_flow import FlowError, build, ip, project, score, tools, verify
 from hls4ml_flow.commands import verify as verify_command
+from hls4ml_flow.importers.keras.runtime import need
+from hls4ml_flow.importers.opening import naming_damage
 from hls4ml_flow.report.audit import audit
 from hls4ml_flow.verification.design import open_build
+from hls4ml_flow.verification.report import Report
 
 NAMES = [
     "</script><img src=x>",
@@ -202,12 +205,73 @@ def test_a_loosened_tolerance_is_noticed(small_build, cli):
         "rtl/*_tile.mem",
         "ip/src/*_score.sv",
         "ip/src/*_tile.mem",
+        "ip/component.xml",
     ],
 )
 def test_an_edit_that_simulation_cannot_vouch_for_fails(small_build, pattern):
     (path,) = small_build.glob(pattern)
     append(path)
-    assert path.name in audit(open_build(small_build)).failure
+    assert f"{path.name} changed" in audit(open_build(small_build)).failure
+    if not pattern.startswith("rtl"):  # There, `verify` does not get as far as the audit.
+        path.unlink()
+        assert f"{path.name} is missing" in audit(open_build(small_build)).failure
+
+
+@pytest.mark.parametrize("board", ["kv260", "arty-a7-35t", "ulx3s-85f"])
+def test_a_project_must_hold_the_rtl_but_its_constraints_are_the_users(small_build, board):
+    design, folder = open_build(small_build), project(small_build, board=board)
+    for path in (*folder.glob("pins.*"), *folder.glob("build.*")):
+        append(path)
+    assert audit(design) == ([], None, [])
+    append(weights := next(folder.rglob("*_tile.mem")))
+    (source := next(folder.rglob("*_score.sv"))).unlink()
+    for part in (f"{weights.name} changed", f"{source.name} is missing", f"project` for {board}"):
+        assert part in audit(design).failure
+    project(small_build, board=board)
+    assert audit(design) == ([], None, [])
+    append(small_build / "rtl" / "hf_score.sv")
+    assert audit(design).failure is None and f"boards/{board}/" in audit(design).stale[1]
+
+
+def test_a_new_build_names_the_projects_that_it_outdates(small_build, rebuild, cli):
+    boards = ("kv260", "ulx3s-85f")
+    for board in boards:
+        project(small_build, board=board)
+    status, output = cli(*rebuild, 1, "--threshold", 0.5)
+    found = audit(design := open_build(small_build))
+    assert status == 0 and "on 1 multiplier." in output and found.failure is None
+    for board, sentence in zip(boards, found.stale, strict=True):
+        assert f"{board}/ is the project of an earlier build" in sentence and sentence in output
+        project(small_build, board=board)
+    assert audit(design) == ([], None, [])
+
+
+@pytest.mark.parametrize("pattern", ["*_tile.mem", "*_engine.sv"])
+def test_an_edit_in_rtl_excuses_no_other_in_the_package(small_build, pattern):
+    append(small_build / "rtl" / "hf_score.sv")
+    append(path := next(ip(small_build).glob(f"src/{pattern}")))
+    assert f"{path.name} changed" in audit(open_build(small_build)).failure
+
+
+@pytest.mark.parametrize("command", ["ip", "project --board kv260", "bitstream --board kv260"])
+def test_a_design_is_not_handed_on_without_its_verdict(small_build, cli, monkeypatch, command):
+    monkeypatch.setenv("PATH", "")
+    arguments, report = (*command.split(), small_build), Report.load(small_build / "report.json")
+    assert "has not been verified" in cli(*arguments)[1]
+    report.replace(checks={}, failures=["Too coarse."]).write(small_build)
+    assert "FAILED its last verification. Too coarse." in cli(*arguments)[1]
+    report.replace(checks={}, failures=[], passed=True).write(small_build)
+    assert "This build" not in cli(*arguments)[1]
+
+
+@pytest.mark.parametrize("error", ["ImportError", "RuntimeError", "MemoryError"])
+def test_a_framework_that_cannot_load_is_not_the_models_fault(tmp_path, monkeypatch, error):
+    (tmp_path / "framework.py").write_text(f"raise {error}('failed to map segment')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("resource.getrlimit", lambda kind: (2 * 10**9, 2 * 10**9))
+    message = r"framework failed to load .* 2\.0 GB \(failed to map segment\)\. Raise `ulimit"
+    with pytest.raises(FlowError, match=message), naming_damage("pump.keras"):
+        need("framework")
 
 
 def test_edited_rtl_is_listed_and_its_package_is_stale_until_made_again(small_build):

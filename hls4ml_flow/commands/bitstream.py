@@ -4,10 +4,10 @@ from pathlib import Path
 
 from hls4ml_flow.boards.project import Project
 from hls4ml_flow.boards.toolchains import how_to_run, toolchain, write_project
-from hls4ml_flow.console import say
+from hls4ml_flow.console import duration, say
 from hls4ml_flow.data.paths import expanded_if_path
 from hls4ml_flow.report.publish import refresh
-from hls4ml_flow.verification.report import REPORT_FILE, Report, Routed
+from hls4ml_flow.verification.report import REPORT_FILE, Report, Routed, warn_unless_passed
 
 
 def bitstream(
@@ -29,6 +29,7 @@ def bitstream(
     if not toolchain(project).is_installed():
         say(f"Vivado is not on PATH, so there is no bitstream yet. Wrote {project.folder}.")
         say(how_to_run(project))
+        warn_unless_passed(build)
         return None
     # If this run is cut short, an earlier result must not stand for it.
     refresh(project.design, Report.load(build / REPORT_FILE).with_boards(build, {name: None}))
@@ -40,10 +41,10 @@ def bitstream(
         say(f"{cell:16}{used:8,}" + (f" of {available:,}" if available else ""))
     say(f"Routed for {routed.fmax_mhz:g} MHz, and runs at {routed.clock_mhz:g} MHz.")
     if routed.bitstream:
-        cycles = report.hardware.estimated_latency_cycles
-        say(f"A row takes {cycles / routed.clock_mhz:.4g} us. Wrote {build / routed.bitstream}")
+        time = duration(report.hardware.cycles_to_result, routed.clock_mhz)
+        start = "a window's last sample" if report.hardware.samples else "a row's first beat"
+        say(f"A result comes {time} after {start}. Wrote {build / routed.bitstream}")
     else:
         say("Timing FAILED, so there is no bitstream. Give a lower --clock.")
-    if not report.passed:
-        say(f"This build has not passed the gate. Run `hls4ml-flow verify {build}`.")
+    warn_unless_passed(build)
     return routed

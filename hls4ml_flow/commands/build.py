@@ -14,7 +14,7 @@ from hls4ml_flow.boards.unrolled import check_model, check_options
 from hls4ml_flow.commands import settings
 from hls4ml_flow.commands.float_monitor import float_monitor
 from hls4ml_flow.commands.keywords import MonitorOptions, refuse_unknown
-from hls4ml_flow.console import progress, say
+from hls4ml_flow.console import counted, progress, say
 from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.data.floors import with_floors
 from hls4ml_flow.data.paths import expanded, expanded_if_path
@@ -24,6 +24,7 @@ from hls4ml_flow.errors import FlowError
 from hls4ml_flow.hls.project import write_hls_project
 from hls4ml_flow.quantize.search import MAX_BITS
 from hls4ml_flow.quantize.spectrum_search import quantize_with_spectrum
+from hls4ml_flow.report.audit import left_by_earlier_builds
 from hls4ml_flow.report.publish import describe_build
 from hls4ml_flow.threads import one_blas_thread
 from hls4ml_flow.unrolled.search import quantize_unrolled
@@ -140,7 +141,10 @@ def build(
         describe_build(staged, out, _inputs(model, data, options))
     _summarise(record)
     say(f"Wrote {out}")
-    return design.Design(out, staged.record)
+    built = design.Design(out, staged.record)
+    for sentence in left_by_earlier_builds(built):
+        say(sentence)
+    return built
 
 
 def _inputs(model: Any, data: Source | None, options: MonitorOptions) -> dict[str, object]:
@@ -193,7 +197,8 @@ def _summarise(record: design.DesignRecord) -> None:
     else:
         say(
             f"Values take {precision.value_bits} bits and weights {precision.weight_widths}. "
-            f"{hardware.macs:,} multiplications run on {hardware.multipliers} multipliers."
+            f"{hardware.macs:,} multiplications run on "
+            f"{counted(hardware.multipliers, 'multiplier')}."
         )
     if area := hardware.estimated_area:
         say(f"Estimated: {hardware.estimated_latency_cycles:,} cycles, and on {area.board} {area}.")

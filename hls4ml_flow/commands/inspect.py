@@ -8,7 +8,7 @@ from rich.table import Table
 
 from hls4ml_flow.boards.catalogue import Multipliers, Needs, boards
 from hls4ml_flow.commands.keywords import ModelOptions, for_importer, refuse_unknown
-from hls4ml_flow.console import results_console
+from hls4ml_flow.console import counted, results_console
 from hls4ml_flow.data.paths import expanded_if_path
 from hls4ml_flow.exploration.usual import UsualEngine, plain_front, usual_engine
 from hls4ml_flow.monitor.monitor import FrontEnd
@@ -60,7 +60,8 @@ class Inspection(NamedTuple):
             out.print(table)
             if engine := self.engine:
                 lines.append(
-                    f"With {engine.multipliers} multipliers: {engine.cycles:,} cycles, and on "
+                    f"With {counted(engine.multipliers, 'multiplier')}: "
+                    f"{engine.cycles:,} cycles, and on "
                     f"{engine.area.board} {engine.area} (estimated, at {ASSUMED_BITS} bits)."
                 )
             lines.append(

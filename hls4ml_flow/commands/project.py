@@ -6,6 +6,7 @@ from hls4ml_flow.boards.project import Project
 from hls4ml_flow.boards.toolchains import how_to_run, write_project
 from hls4ml_flow.console import say
 from hls4ml_flow.data.paths import expanded_if_path
+from hls4ml_flow.verification.report import warn_unless_passed
 
 
 def project(
@@ -20,4 +21,5 @@ def project(
     opened = Project.open(folder, expanded_if_path(board), clock, samples, sample_bits)
     write_project(opened)
     say(f"Wrote {opened.folder}. {how_to_run(opened)}")
+    warn_unless_passed(opened.design.folder)
     return opened.folder

@@ -9,6 +9,7 @@ from markupsafe import Markup, escape
 
 from hls4ml_flow.boards.catalogue import Board, boards, find_board, kept_file
 from hls4ml_flow.boards.needs import needs_of
+from hls4ml_flow.console import counted, duration
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.network.graph import INPUT, Gather, Loop, every_node
 from hls4ml_flow.quantize import gate
@@ -142,6 +143,8 @@ _TEMPLATES.filters |= {
     "percent": _percent,
     "whole": "{:,}".format,
     "figure": "{:.4g}".format,
+    "counted": counted,
+    "duration": duration,
     "hex": "{:08x}".format,
     "log10": np.log10,
 }

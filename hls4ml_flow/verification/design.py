@@ -74,6 +74,12 @@ class Hardware(Record):
     """Routed, on the board that was last routed."""
     samples: SampleHardware | None = None
 
+    @property
+    def cycles_to_result(self) -> int:
+        """From a row's first beat, or a window's last sample. Estimated, until it is simulated."""
+        spectrum = self.samples.estimated_cycles if self.samples else 0
+        return (self.samples or self).latency_cycles or self.estimated_latency_cycles + spectrum
+
 
 class DesignRecord(Document):
     FORMAT: ClassVar[int] = 2

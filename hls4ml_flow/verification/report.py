@@ -11,7 +11,7 @@ from rich import box
 from rich.table import Table
 
 from hls4ml_flow import folders
-from hls4ml_flow.console import results_console
+from hls4ml_flow.console import counted, results_console, say
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.quantize.gate import Accuracy
@@ -190,7 +190,8 @@ class Report(Document):
         out = results_console()
         out.print(table)
         hardware = self.hardware
-        means = "unrolled" if hardware.unrolled else f"on {hardware.multipliers} multipliers"
+        multipliers = counted(hardware.multipliers, "multiplier")
+        means = "unrolled" if hardware.unrolled else f"on {multipliers}"
         lines = [
             f"Latency {hardware.latency_cycles} cycles and a row every {hardware.interval_cycles} "
             f"(simulated), {means}."
@@ -206,10 +207,26 @@ class Report(Document):
                 f"{self.unknown_condition_rows:,} in an unknown condition."
             )
         if self.edited_files:
-            lines.append(f"Edited since the build: {', '.join(self.edited_files)}.")
+            more = ", and more" if self.edited_files[20:] else ""
+            lines.append(f"Edited since the build: {', '.join(self.edited_files[:20])}{more}.")
         lines += [*self.stale, *self.failures, *([self.mismatch.sentence] if self.mismatch else [])]
         lines.append("PASSED" if self.passed else "FAILED")
         out.print("\n".join(lines), soft_wrap=True)
+
+
+def warn_unless_passed(folder: Path) -> None:
+    """For the commands that hand the design on. They still do, as a failure may need a board."""
+    again = f"`hls4ml-flow verify {folder}`"
+    try:
+        report = Report.load(folder / REPORT_FILE).with_boards(folder)
+    except FlowError:
+        say(f"This build has no readable {REPORT_FILE}. Run {again}.")
+        return
+    if "verified" in report.checks:
+        say(f"This build has not been verified as it is now. Run {again}.")
+    elif not report.passed:
+        say(f"This build FAILED its last verification. {report.failures[0]}")
+        say(f"Do not deploy it until {again} passes.")
 
 
 def _xml_text(text: str) -> str:
