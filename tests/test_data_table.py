@@ -1,7 +1,9 @@
 import gzip
 import os
+import shutil
 import threading
 import zipfile
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -48,6 +50,10 @@ SAME_TABLE = {
     "gzip": gzip.compress(CLEAN.encode()),
     "title": "Pump 3, east hall\nRate,100\n\n" + CLEAN,
     "padded title": "Pump 3,,\n,,\n" + CLEAN,
+    "full-width title": "Plant,Hall 3,Line B\n,,\n" + CLEAN,
+    "units": CLEAN.replace("c\n", "c\nbar,°C,mm/s\n"),
+    "units in brackets": CLEAN.replace("c\n", "c\n[counts],,(kg)\n"),
+    "semicolons and points": CLEAN.replace(",", ";"),
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n") + "  \n",
     "no last newline": CLEAN.rstrip(),
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -83,6 +89,88 @@ def test_names_take_the_spelling_and_order_of_the_roles(read):
 def test_valid_utf8_is_never_taken_for_another_encoding(read):
     dataset = read("temp °C,id\n1,航洪读扒\n2,Süd\xa02\n", unit="id")
     assert (dataset.feature_names, dataset.units.tolist()) == (("temp °C",), ["航洪读扒", "Süd 2"])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "header"),
+    [
+        *(
+            ("cp1252", header)
+            for header in (
+                "Temp °C;Flow;Disp",
+                "Temp °C;Flow m³/h;Disp µm",
+                "Temperatur °C;Größe;Drehzahl",
+                "Presión;Vibración µm;Señal",
+                "Pressão;Vazão;Rotação",
+            )
+        ),
+        *(("gbk", header) for header in ("温度;振动;电流", "X轴;Y轴;Z轴", "T(℃);b;c", "T(°C);b;c")),
+        *((encoding, "温度 °C;b;c") for encoding in ("utf-8", "utf-16", "gb18030")),
+        ("cp932", "温度;振動;電流"),
+        ("cp950", "溫度;振動;電流"),
+        ("cp949", "온도;진동;전류"),
+        ("cp1250", "Ciśnienie;Prędkość;Temp °C"),
+        ("cp1251", "Температура °C;Вибрация;Ток"),
+    ],
+)
+def test_a_header_decodes_alike_whatever_else_the_file_holds(read, encoding, header):
+    rows = SAME_TABLE["decimal commas"].partition("\n")[2]
+    for title in ("", header[::-1].replace(";", "") + "\n"):
+        assert_clean(read(f"{title}{header}\n{rows}".encode(encoding)), header.split(";"))
+
+
+def test_states_tell_the_encoding_if_the_header_cannot(read):
+    content = "T °C;mode\n1;Нагрев\n2;Охлаждение\n".encode("cp1251")
+    assert read(content, unit="mode").units.tolist() == ["Нагрев", "Охлаждение"]
+
+
+def test_a_name_matches_the_bytes_that_it_was_once_read_from(read):
+    content = "Flow m³/h,Temp °C\n1,2\n".encode("cp1252")
+    assert read(content, features=("Temp 蚓", "Flow mł/h")).features.tolist() == [[2, 1]]
+    assert read(content, ignore=("Flow mł/h",)).feature_names == ("Temp °C",)
+    # These bytes happen to be valid UTF-8.
+    assert read("a,状态\n1,0\n2,1\n".encode("gbk"), label="状态").faulty.tolist() == [False, True]
+
+
+def test_three_decimals_beside_semicolons(read, capsys):
+    assert read("a;b;c\n5;49;1.499\n5;49;0.499\n").features[:, 2].tolist() == [1.499, 0.499]
+    assert not capsys.readouterr().err
+    assert read("a;b\n10.363;9.913\n").features.tolist() == [[10.363, 9.913]]
+    assert "10.363" in capsys.readouterr().err
+
+
+def test_decimal_commas_between_spaces(read):
+    assert read("a b\n1,5 -2,25\n3,0 4,5\n").features.tolist() == [[1.5, -2.25], [3, 4.5]]
+
+
+ROW, NOISE = np.arange(400), np.random.default_rng(0).normal(size=400)
+COUNTERS = {
+    "seconds": 1.7e9 + ROW,
+    "uneven": np.cumsum(np.abs(NOISE)),
+    "coarse": ROW // 10,
+    "restarting": ROW % 100,
+    "newest first": -ROW,
+}
+SENSORS = {
+    "drifting": ROW / 10 + NOISE / 5,
+    "warming up": np.round(20 - 20 * np.exp(-ROW / 50)),
+    "switched on": ROW > 200,
+}
+
+
+@pytest.mark.parametrize("kind", COUNTERS | SENSORS)
+def test_a_counter_is_no_feature_unless_it_is_named(kind, capsys):
+    table = {"x": NOISE, "Zeit": (COUNTERS | SENSORS)[kind]}
+    assert ("Zeit" in read_dataset(table, Roles()).feature_names) == (kind in SENSORS)
+    assert ("Zeit" in capsys.readouterr().err) == (kind in COUNTERS)
+    assert read_dataset(table, Roles(features=("x", "Zeit"))).feature_names == ("x", "Zeit")
+
+
+def test_each_machine_has_its_own_counter():
+    table = {"id": ROW % 2, "hours": ROW + 5000 * (ROW % 2), "x": NOISE}
+    assert read_dataset(table, Roles(unit="id")).feature_names == ("x",)
+    with pytest.raises(FlowError, match=r"Each column .* runs one way"):
+        read_dataset({"a": ROW}, Roles())
 
 
 def test_roles(read):
@@ -132,6 +220,13 @@ def test_incomplete_rows_are_kept(read, content, complete):
         ("a,b\n" + "1,2\n" * 30000 + "1,#oops\n", {}, "'#oops' in row 30001"),
         ("1,ERR,3\n4,5,6\n7,8,9\n", {}, "Row 1 .* 'ERR'"),
         ("ERR,2\n4,5\n7,8\n", {}, "Row 1 .* 'ERR'"),
+        ("a;b;rpm\n5;49;1.499\n", {}, "'1.499' in row 1.* could group thousands"),
+        ("rpm;a\n999;\n1.499;\n2.950;\n", {}, "'1.499' in row 2.* could group thousands"),
+        ("Plant,Hall 3,Line B\n" + CLEAN, {}, "two rows of words .* 'Plant, Hall 3, Line B'"),
+        (CLEAN.replace("c\n", "c\nleft,mid,right\n"), {}, "two rows of words"),
+        (with_column("at", "10:00", "10:01", "Yhteensä"), {}, "'Yhteensä', like a footer"),
+        (with_column("id", "A", "B", "Total:"), {"unit": "id"}, "like a footer"),
+        ("time,a\n" + "".join(f"{t},1\n" for t in range(30)) + "All,30\n", {}, "like a footer"),
         ("rms\n1,5\n2,25\n", {}, "one column with decimal commas"),
         ("a;b\n1,5;1.234\n", {}, "'1.234' in row 1.* thousands"),
         ('a,b\n"1,234",2\n', {}, "'1,234' in row 1.* thousands"),
@@ -261,6 +356,29 @@ def write_workbook(path):
             archive.writestr(name, text.replace("<v></v>", ""))
 
 
+def write_ods(path):
+    def cell(text):
+        if text[:1].isalpha():
+            content = f'office:value-type="string"><text:p>{text}</text:p>'
+        else:
+            content = f'office:value-type="float" office:value="{text}">' if text else ">"
+        return f"<table:table-cell {content}</table:table-cell>"
+
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell, line.split(',')))}</table:table-row>"
+        for line in ["Pump", *CLEAN.split()]
+    )
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="s">{rows}</table:table>')
+
+
+def write_xls(path):
+    """The fixture is CLEAN below a title, as xlwt writes it."""
+    shutil.copy(Path(__file__).parent / "fixtures" / "table.xls", path)
+
+
 def write_parquet(path):
     with duckdb.connect() as database:
         database.register("cells", {**COLUMNS, "__index_level_0__": np.arange(3)})
@@ -274,6 +392,8 @@ WRITERS = {
     "npz": lambda path: np.savez(path, **COLUMNS),
     "parquet": write_parquet,
     "xlsx": write_workbook,
+    "xls": write_xls,
+    "ods": write_ods,
 }
 
 
@@ -313,6 +433,8 @@ def test_cmapss_as_published(shared):
     dataset = read_dataset(path, Roles(unit="c1", ignore=("c2",), conditions=("c3", "c4", "c5")))
     np.testing.assert_array_equal(dataset.features, np.loadtxt(path)[:, 5:])
     assert len(set(dataset.units)) == 260
+    unnamed_cycle = read_dataset(path, Roles(unit="c1", conditions=("c3", "c4", "c5")))
+    assert unnamed_cycle.feature_names == dataset.feature_names
 
 
 def test_a_table_from_a_pipe(tmp_path):

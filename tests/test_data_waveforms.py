@@ -80,6 +80,22 @@ def test_every_format_gives_the_same_windows(tmp_path, monkeypatch, name):
     assert set(dataset.excerpts.files()) == {str(path)}
 
 
+@pytest.mark.parametrize("name", ["16.wav", "float.WAV", "rf64.wav", "a.flac", "a.tdms"])
+def test_a_truncated_recording_is_refused(tmp_path, name):
+    write = WRITERS.get(name, lambda path: soundfile.write(path, COUNTS, RATE, format="RF64"))
+    write(path := tmp_path / name)
+    path.write_bytes(path.read_bytes()[:-400])
+    with pytest.raises(FlowError, match="cut short"):
+        read(path)
+
+
+def test_a_wav_from_a_pipe_states_no_length(tmp_path):
+    WRITERS["16.wav"](path := tmp_path / "piped.wav")
+    content = path.read_bytes()
+    path.write_bytes(content[:40] + b"\xff" * 4 + content[44:])
+    assert len(read(path, hop=64)[0]) == 10
+
+
 @pytest.mark.parametrize("name", WRITERS)
 def test_damaged_files_never_give_a_traceback(tmp_path, name):
     WRITERS[name](path := tmp_path / name)

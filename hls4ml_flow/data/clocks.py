@@ -32,7 +32,19 @@ def is_time(name: str) -> bool:
 
 def is_ramp(values: NDArray[Any]) -> bool:
     """Whether they run one way but for a few restarts, as times and counters do."""
-    steps = _steps(values)
+    return _run_one_way(_steps(values))
+
+
+def is_counter(runs: Sequence[NDArray[Any]]) -> bool:
+    """Whether each run is a ramp at a steady beat. A coarse sensor that drifts rests unevenly."""
+    steps = np.concatenate([_steps(values) for values in runs])
+    if not _run_one_way(steps):
+        return False
+    usual, long = np.quantile(np.diff(np.flatnonzero(steps)), [0.5, 0.9])
+    return bool(long <= 2 * usual)
+
+
+def _run_one_way(steps: NDArray[Any]) -> bool:
     back, forward = sorted((int(np.sum(steps < 0)), int(np.sum(steps > 0))))
     return forward >= max(_FEWEST_STEPS, _STEPS_FOR_A_RESTART * back)
 

@@ -28,6 +28,7 @@ _TIMESTAMP = re.compile(
     rf"|(\w+, )?(\d{{1,2}}[- ]{_MONTH}[- ]|{_MONTH} \d{{1,2}},? )\d\d",
     re.IGNORECASE,
 )
+POINT_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _MISSPELT_NUMBER = re.compile(
     r"[-+]?\d{1,3}([.,' \xa0\u202f]\d{3})+([.,]\d+)?|[-+]?\d+,\d+"
     r"|\u2212\d*[.,]?\d+|\d*[.,]?\d+-|\(\d*[.,]\d+\)"
@@ -91,6 +92,8 @@ class Table:
     """Where these rows start, if the table comes in chunks."""
     matrix: Floats | None = None
     """The columns' numbers side by side, if that is how they lie."""
+    encoding: str | None = None
+    """What a text file was taken for."""
 
 
 def number_in(cell: str) -> float | None:

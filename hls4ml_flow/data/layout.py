@@ -1,14 +1,26 @@
 """Where the header and the data start, in the first rows of a text file or a worksheet."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from hls4ml_flow.data.columns import check_width, is_timestamp, number_in
+from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
 
 Row = Sequence[str]
+_FOOTER_ROWS, _MOST_STATES = 8, 16
+_UNIT = re.compile(
+    r"|[(\[].*[)\]]|[-%℃]|°[CF]?|(?i:rpm|psi|deg ?[CF]?)|min|h"
+    r"|[kMmµμu]?(m|s|g|A|V|W|Wh|N|Nm|K|Pa|bar|Hz|dB|l|L)[23²³]?|\S{1,3}/(s|min|h)\^?[2²]?"
+)
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt(summe|ergebnis)?|ergebnis|somme|suma|totale|average"
+    r"|mean|mittelwert|durchschnitt|moyenne|合计|总计|合計|平均值?|итого) ?:?",
+    re.IGNORECASE,
+)
 
 
 class Layout(NamedTuple):
@@ -45,7 +57,9 @@ def find_layout(rows: Sequence[Row], origin: str) -> Layout:
             if header is None and names:
                 raise _header_or_data(cells, origin)
             break
-        if names > most_names and not _is_title(row, measured, width):
+        # Of two rows with as many names, an empty row between them makes the first a title.
+        is_set_apart = names == most_names > 0 and not any(rows[position - 1])
+        if (names > most_names or is_set_apart) and not _is_title(row, measured, width):
             header, most_names = position, names
     if header is None:
         start = next((at for at, row in enumerate(rows) if _is_data(row, measured, width)), 0)
@@ -55,7 +69,36 @@ def find_layout(rows: Sequence[Row], origin: str) -> Layout:
         return Layout(None, start, width)
     if sum(map(_is_value, rows[header])) >= most_names:
         raise _header_or_data(rows[header], origin)
-    return Layout(rows[header], header + 1, width)
+    return Layout(rows[header], _below_header(rows, header, measured, origin), width)
+
+
+def _below_header(rows: Sequence[Row], header: int, measured: Sequence[int], origin: str) -> int:
+    """Where the data starts, past a row of units."""
+    below = next((at for at in range(header + 1, len(rows)) if rows[at]), header)
+    cells = [rows[below][at] for at in measured if at < len(rows[below])]
+    if below == header or any(map(_is_value, cells)) or not any(map(_is_name, cells)):
+        return header + 1
+    # Dashes alone are a row of missing values.
+    if all(map(_UNIT.fullmatch, cells)) and {*cells} - {"", "-"}:
+        return below + 1
+    raise FlowError(
+        f"{origin} has two rows of words above its numbers, {list_names(rows[header], 4)!r} and "
+        f"{list_names(rows[below], 4)!r}. Keep the one that names the columns, and remove the "
+        "title, units or other words."
+    )
+
+
+def refuse_footer(last: Row, first_rows: Sequence[Row], origin: str) -> None:
+    """A row of totals starts with a word for them, or with any word below times or readings."""
+    above = [row[0] for row in first_rows[:-_FOOTER_ROWS] or first_rows[:1] if row and row[0]]
+    if not (last and last[0][:1].isalpha() and _is_name(last[0])) or last[0] in above:
+        return
+    are_no_states = len({*above}) > _MOST_STATES or any(map(is_timestamp, above))
+    if _TOTAL.fullmatch(last[0]) or (are_no_states and all(map(_is_value, above))):
+        raise FlowError(
+            f"The last row of {origin} starts with {last[0][:60]!r}, like a footer of totals. "
+            "Remove the footer, or correct that cell if the row is a sample."
+        )
 
 
 def _header_or_data(cells: Row, origin: str) -> FlowError:

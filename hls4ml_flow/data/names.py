@@ -10,8 +10,10 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from hls4ml_flow.data.charsets import readings
 from hls4ml_flow.data.columns import (
     MAX_COLUMNS,
+    POINT_OR_THOUSANDS,
     Column,
     Table,
     distinct,
@@ -67,8 +69,16 @@ class Names:
             if not (is_unnamed and column.is_blank()):
                 self.names.append(name)
 
+    def key(self, name: str) -> str:
+        """A guess at the encoding may be wrong, so a column with the name's bytes has that name."""
+        key, encoding = name_key(name), self._table.encoding
+        if key in self.columns or encoding is None or name.isascii():
+            return key
+        others = (name_key(reading) for reading in readings(name, encoding))
+        return next((k for k in others if k in self.columns), key)
+
     def has(self, name: str) -> bool:
-        return name_key(name) in self.columns
+        return self.key(name) in self.columns
 
     def lacks(self, name: str | None) -> bool:
         return name is not None and not self.has(name)
@@ -83,7 +93,7 @@ class Names:
                 f"{'' if self.has_header else ', which has no header'}. "
                 f"Its {len(self.names)} columns are {list_names(self.names)}. {remedy}"
             )
-        matches = self.columns[name_key(name)]
+        matches = self.columns[self.key(name)]
         if len(matches) > 1:
             raise FlowError(
                 f"{len(matches)} columns of {self.origin} are called {name!r}, letter case aside. "
@@ -97,12 +107,17 @@ class Names:
             return column.numbers
         row = int(column.is_word.argmax())
         cell = column.text()[row]
-        if is_misspelt_number(cell):
+        if POINT_OR_THOUSANDS.fullmatch(cell):
+            remedy = (
+                "Its point could group thousands. Save the file with no thousands separators and "
+                "one decimal mark. If that is a point, put commas between the cells."
+            )
+        elif is_misspelt_number(cell):
             remedy = "Write numbers as -1234.5, with one decimal mark and no thousands separators."
         elif column.is_mostly_words():
             remedy = "If it is no feature, give it to --ignore, --condition, --unit or --label."
         else:
-            remedy = "Correct the cell, or empty it to mark the row invalid."
+            remedy = "Correct the cell, empty it to mark the row invalid, or remove the row."
         raise FlowError(
             f"Column {name!r} of {self.origin} has {cell[:60]!r} in row {self.first_row + row + 1} "
             f"of the data, where a number should be. {remedy}"
@@ -177,9 +192,10 @@ def default_features(tables: Sequence[Names], roles: Roles) -> list[str]:
     for name in roles.ignore:
         if not any(table.has(name) for table in tables):
             tables[0].find(name)
-    seen = {name_key(name) for name in (*roles.ignore, *other_roles(roles))}
-    features = []
+    features: list[str] = []
+    passed = [*roles.ignore, *other_roles(roles)]
     for table in tables:
+        seen = set(map(table.key, (*passed, *features)))
         placing = _WINDOW_COLUMNS if is_of_windows(table, roles) else ()
         for name in table.names:
             key = name_key(name)
@@ -191,8 +207,7 @@ def default_features(tables: Sequence[Names], roles: Roles) -> list[str]:
             ):
                 continue
             seen.add(key)
-            if not table.find(name).holds_timestamps():
-                features.append(name)
+            (passed if table.find(name).holds_timestamps() else features).append(name)
     if not features:
         raise FlowError(
             f"No column of {tables[0].origin} is left to be a feature "

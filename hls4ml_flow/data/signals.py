@@ -20,6 +20,9 @@ from hls4ml_flow.isolation import read_apart
 from hls4ml_flow.spectrum.settings import MAX_CHANNELS, MIN_WINDOW
 
 _WAV_TYPES = {"PCM_16": "int16", "FLOAT": "float32", "DOUBLE": "float64"}
+_SHORT_DATA = re.compile(r"data : (?P<stated>\d+) \(should be|frame count \d+ does not match")
+_UNKNOWN_SIZE = 0x7FFF0000
+"""A recorder that writes to a pipe states a size above this."""
 _MATLAB_NUMBERS = re.compile(rb"double|single|u?int\d+")
 
 
@@ -96,6 +99,10 @@ def _read_wav(path: Path) -> Iterator[Signals]:
     import soundfile
 
     with soundfile.SoundFile(path) as file:
+        # libsndfile reads what is there, and only logs that the header promised more.
+        sizes = _SHORT_DATA.search(file.extra_info)
+        if sizes and int(sizes["stated"] or 0) < _UNKNOWN_SIZE:
+            raise EOFError(f"it has {file.frames:,} samples, and its header states more")
 
         def read(channel: int, rows: slice) -> NDArray[Any]:
             file.seek(rows.start)
@@ -120,6 +127,8 @@ def _read_tdms(path: Path) -> Iterator[Signals]:
 
     log_manager.set_level(logging.ERROR)
     with path.open("rb") as opened, TdmsFile.open(opened) as file:
+        if file.file_status.incomplete_final_segment:
+            raise EOFError("its last segment is incomplete")
         every = [c for g in file.groups() for c in g.channels() if len(c) and c.dtype.kind in "iuf"]
         is_grouped = len({channel.group_name for channel in every}) > 1
         signals = [signal(c, f"{c.group_name}/" * is_grouped + c.name) for c in every]

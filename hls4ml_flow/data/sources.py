@@ -24,7 +24,7 @@ from hls4ml_flow.data.columns import (
     positional_names,
 )
 from hls4ml_flow.data.dataset import Dataset
-from hls4ml_flow.data.layout import find_layout
+from hls4ml_flow.data.layout import find_layout, refuse_footer
 from hls4ml_flow.data.messages import first_line
 from hls4ml_flow.data.paths import expanded
 from hls4ml_flow.data.scratch import Scratch
@@ -237,6 +237,10 @@ def _has_numbers(rows: Sequence[Sequence[Any]]) -> bool:
     return any(isinstance(cell, int | float) for row in rows[:SAMPLE_ROWS] for cell in row)
 
 
+def _as_typed(row: Sequence[Any]) -> list[str]:
+    return [str(cell).strip().removesuffix(".0") for cell in row]
+
+
 def _read_workbook(path: Path, _: Scratch, most_cells: int | None) -> Iterator[Table]:
     if zipfile.is_zipfile(path):
         check_unpacked_size(path)
@@ -252,8 +256,9 @@ def _read_workbook(path: Path, _: Scratch, most_cells: int | None) -> Iterator[T
             "Save the one that you mean as CSV or as a workbook of its own."
         )
     rows = sheets[filled[0]] if filled else next(iter(sheets.values()))
-    sample = [[str(cell).strip().removesuffix(".0") for cell in row] for row in rows[:SAMPLE_ROWS]]
+    sample = list(map(_as_typed, rows[:SAMPLE_ROWS]))
     header, start, width = find_layout(sample, str(path))
+    refuse_footer(_as_typed(rows[-1]), sample[start:], str(path))
     cells = np.array(rows[start:], object).reshape(-1, width)
     return _named_tables(zip(header or range(width), cells.T, strict=True), str(path), most_cells)
 

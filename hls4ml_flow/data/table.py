@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hls4ml_flow.data.columns import MAX_FEATURES
+from hls4ml_flow.console import say
+from hls4ml_flow.data.clocks import is_counter
+from hls4ml_flow.data.columns import MAX_FEATURES, distinct
 from hls4ml_flow.data.dataset import Dataset, Roles
 from hls4ml_flow.data.floors import with_floors
 from hls4ml_flow.data.messages import list_names
@@ -16,7 +18,7 @@ from hls4ml_flow.data.scratch import open_scratch
 from hls4ml_flow.data.sources import CHUNK_CELLS, Source, chunk_slices, open_chunks, open_tables
 from hls4ml_flow.data.waveforms import read_as_trained
 from hls4ml_flow.errors import FlowError
-from hls4ml_flow.records import Floats
+from hls4ml_flow.records import Floats, Ints
 
 
 def read_dataset(source: Source, roles: Roles, *, labels_optional: bool = False) -> Dataset:
@@ -76,7 +78,7 @@ def dataset_of(
     named_states: Collection[str] = (),
     labels_optional: bool = False,
 ) -> Dataset:
-    names = roles.features or default_features(tables, roles)
+    names = roles.features or _without_counters(default_features(tables, roles), tables, roles)
     if len(names) > MAX_FEATURES:
         raise FlowError(
             f"There are {len(names)} features, and the limit is {MAX_FEATURES}. "
@@ -94,6 +96,30 @@ def dataset_of(
         None if roles.unit is None else np.concatenate([t.words(roles.unit) for t in tables]),
         np.concatenate(labels),
     )
+
+
+def _without_counters(names: list[str], tables: Sequence[Names], roles: Roles) -> list[str]:
+    """A clock never returns to the values that were learned, so every later row would alarm."""
+    machines = [(table, _rows_by_machine(table, roles)) for table in tables]
+
+    def counts(name: str) -> bool:
+        columns = [(table.find(name).numbers, runs) for table, runs in machines if table.has(name)]
+        return is_counter([values[rows] for values, runs in columns for rows in runs])
+
+    if not (counters := list(filter(counts, names))):
+        return names
+    cause = f"runs one way like a time or an index: {list_names(counters, 5)}"
+    if len(counters) == len(names):
+        raise FlowError(f"Each column of {tables[0].origin} {cause}. Name some with --features.")
+    say(f"No feature, as it {cause}. If the model needs it, name every input with --features.")
+    return [name for name in names if name not in counters]
+
+
+def _rows_by_machine(table: Names, roles: Roles) -> Sequence[Ints | slice]:
+    if roles.unit is None:
+        return [slice(None)]
+    machine = distinct(table.words(roles.unit)).position
+    return np.split(np.argsort(machine, kind="stable"), np.cumsum(np.bincount(machine))[:-1])
 
 
 def _conforming(dataset: Dataset, roles: Roles) -> Dataset:

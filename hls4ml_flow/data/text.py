@@ -6,15 +6,18 @@ import gzip
 import io
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import duckdb
 import numpy as np
 
+from hls4ml_flow.console import say
+from hls4ml_flow.data.charsets import guess_encoding
 from hls4ml_flow.data.columns import (
+    POINT_OR_THOUSANDS,
     SAMPLE_ROWS,
     SPELLED_NUMBERS,
     Coded,
@@ -24,14 +27,14 @@ from hls4ml_flow.data.columns import (
     number_in,
     positional_names,
 )
-from hls4ml_flow.data.layout import Row, find_layout
+from hls4ml_flow.data.layout import Row, find_layout, refuse_footer
 from hls4ml_flow.data.scratch import Scratch
 from hls4ml_flow.errors import FlowError
 
 MAX_BYTES = 2**30
 # DuckDB sets memory aside for every expression in a query, however few the rows.
 _COLUMNS_AT_ONCE = 512
-_BLOCK_BYTES = 2**24
+_BLOCK_BYTES, _HEAD_BYTES = 2**24, 2**20
 _CHARACTERS_IN_A_CELL = 8
 _LINES_IN_A_CELL = 100
 _WORD_ROWS = 8
@@ -39,17 +42,21 @@ _LINE_END = re.compile(r"\A *(\r{0,2}\n|\r)")
 _ONLY_SPACES = re.compile(r"\n +(?=\n|\Z)")
 _SPACES = " "
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_SPACED_COMMA_NUMBERS = re.compile(rf" *{_COMMA_NUMBER.pattern}( +{_COMMA_NUMBER.pattern})+ *")
 _POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
+_UNDER_1000 = re.compile(r"[-+]?\d{1,3}")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def read_text(path: Path, scratch: Scratch, most_cells: int | None) -> Iterator[Table]:
     most = most_cells and most_cells * _CHARACTERS_IN_A_CELL
-    chunks = _texts(_rereadable(path, scratch), path, most)
+    content = _rereadable(path, scratch)
+    encoding = _encoding(content, path, is_whole=most is None)
+    chunks = _texts(content, encoding, path, most)
     text = next(chunks, "")
     lines = text.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
     separator = _separator(lines)
-    sample = [_cells(_tidied(line, separator), separator) for line in lines]
+    sample = [_cells(line, separator) for line in lines]
     header, start, width = find_layout(sample, str(path))
     if header is None and start and all(map(_COMMA_NUMBER.fullmatch, lines[start:])):
         raise FlowError(
@@ -57,14 +64,16 @@ def read_text(path: Path, scratch: Scratch, most_cells: int | None) -> Iterator[
             "Write decimal points, or give each column a name."
         )
     names = positional_names(width) if header is None else _fit(header, width, path)
-    decimal_commas = _has_decimal_commas(sample[start:], separator)
-    wordy = {at for row in sample[start:][:_WORD_ROWS] for at, c in enumerate(row) if _is_word(c)}
+    first_rows = sample[start:]
+    decimal_commas = _has_decimal_commas(first_rows, separator, path)
+    wordy = {at for row in first_rows[:_WORD_ROWS] for at, c in enumerate(row) if _is_word(c)}
 
     text = text[sum(len(line) + 1 for line in lines[:start]) :]
     while True:
         body = scratch.new_file()
         with body.open("w", encoding="utf-8", newline="") as file:
             file.writelines([_tidied(text, separator), "\n" * bool(text)])
+        last_row = _cells(text[text.rfind("\n") + 1 :], separator)
         count, text = text.count("\n") + bool(text), ""
         cells = scratch.database.sql(
             f"FROM read_csv({scratch.literal(body)}, auto_detect=false, header=false, "
@@ -80,7 +89,8 @@ def read_text(path: Path, scratch: Scratch, most_cells: int | None) -> Iterator[
                 f"the {width} cells of the others: the file is cut short, or has a stray separator "
                 "or quote. Complete or remove that line."
             ) from error
-        yield Table(str(path), columns, has_header=header is not None)
+        refuse_footer(last_row, first_rows, str(path))
+        yield Table(str(path), columns, has_header=header is not None, encoding=encoding)
         start += count
         if most_cells:
             body.unlink()
@@ -110,9 +120,9 @@ def _rereadable(path: Path, scratch: Scratch) -> Path:
     return copy
 
 
-def _texts(content: Path, path: Path, most: int | None) -> Iterator[str]:
+def _texts(content: Path, encoding: str, path: Path, most: int | None) -> Iterator[str]:
     """Whole lines: all at once, or about `most` characters of them. None ends in a newline."""
-    encoding, rest = _encoding(content, path, is_whole=most is None), ""
+    rest = ""
     with io.TextIOWrapper(_open(content), encoding, newline="") as file:
         while True:
             more = file.read(most or -1)
@@ -169,9 +179,19 @@ def _encoding(content: Path, path: Path, is_whole: bool) -> str:
             except UnicodeDecodeError:
                 # A whole number of lines, so that no character is cut, unless this is UTF-16.
                 tail = b"" if b"\0" in block else file.readline(_BLOCK_BYTES)
-                if (guess := charset_normalizer.from_bytes(block + tail).best()) is None:
+                if (guess := guess_encoding(_raw_header(content), block + tail)) is None:
                     raise _not_text(path) from None
-    return "utf-8" if guess is None else guess.encoding
+    return guess or "utf-8"
+
+
+def _raw_header(content: Path) -> bytes:
+    """Empty if there is none. Its place does not depend on what its letters are."""
+    with _open(content) as file:
+        lines = file.read(_HEAD_BYTES).decode("ascii", "surrogateescape").splitlines()[:SAMPLE_ROWS]
+    separator, header = _separator(lines), None
+    with suppress(FlowError, csv.Error):
+        header = find_layout([_cells(line, separator) for line in lines], "").header
+    return ",".join(header or ()).encode("ascii", "surrogateescape")
 
 
 def _not_text(path: Path) -> FlowError:
@@ -186,6 +206,8 @@ def _separator(lines: Sequence[str]) -> str:
     comment.
     """
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines if line]
+    if 2 * sum(map(bool, map(_SPACED_COMMA_NUMBERS.fullmatch, unquoted))) > len(unquoted):
+        return _SPACES
     for separator in "\t;|,":
         if 2 * sum(separator in line for line in unquoted) > len(unquoted):
             return separator
@@ -193,8 +215,8 @@ def _separator(lines: Sequence[str]) -> str:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+    rows = csv.reader([_tidied(line, separator)], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(rows, [])]
 
 
 def _fit(header: Row, width: int, path: Path) -> Row:
@@ -210,11 +232,21 @@ def _fit(header: Row, width: int, path: Path) -> Row:
     return [*names, *[""] * width][:width]
 
 
-def _has_decimal_commas(rows: Sequence[Row], separator: str) -> bool:
+def _has_decimal_commas(rows: Sequence[Row], separator: str, path: Path) -> bool:
+    """If so, a number with a point is refused, as the point may group thousands."""
     cells = [cell for row in rows for cell in row]
     if any(_COMMA_NUMBER.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells):
         return True
-    return separator == ";" and not any(map(_POINT_NUMBER.fullmatch, cells))
+    points = list(filter(_POINT_NUMBER.fullmatch, cells))
+    if separator != ";" or not all(map(POINT_OR_THOUSANDS.fullmatch, points)):
+        return False
+    # Every point is like that of 1.499. Where thousands are grouped, smaller numbers are whole.
+    wholes = [at for row in rows for at, cell in enumerate(row) if _UNDER_1000.fullmatch(cell)]
+    pointed = {at for row in rows for at, c in enumerate(row) if POINT_OR_THOUSANDS.fullmatch(c)}
+    if len(wholes) >= len(points) or pointed.intersection(wholes):
+        return True
+    say(f"Taking the point of {points[0]} in {path} for a decimal point, not for thousands.")
+    return False
 
 
 def _columns(
