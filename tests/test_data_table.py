@@ -52,7 +52,7 @@ SAME_TABLE = {
     "padded title": "Pump 3,,\n,,\n" + CLEAN,
     "full-width title": "Plant,Hall 3,Line B\n,,\n" + CLEAN,
     "units": CLEAN.replace("c\n", "c\nbar,°C,mm/s\n"),
-    "units in brackets": CLEAN.replace("c\n", "c\n[counts],,(kg)\n"),
+    "units in brackets": CLEAN.replace("c\n", "c\n\n[counts],[-],(kg)\n"),
     "semicolons and points": CLEAN.replace(",", ";"),
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n") + "  \n",
     "no last newline": CLEAN.rstrip(),
@@ -137,6 +137,11 @@ def test_three_decimals_beside_semicolons(read, capsys):
     assert not capsys.readouterr().err
     assert read("a;b\n10.363;9.913\n").features.tolist() == [[10.363, 9.913]]
     assert "10.363" in capsys.readouterr().err
+
+
+def test_the_end_of_a_quoted_cell_is_no_footer(read):
+    content = 'at,a,note\n10:00,1,\n10:01,2,"oiled\nand cleaned"\n'
+    assert read(content, ignore=("note",)).features.tolist() == [[1], [2]]
 
 
 def test_decimal_commas_between_spaces(read):

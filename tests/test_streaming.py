@@ -85,8 +85,9 @@ def test_chunks_hold_the_rows_of_the_whole(tmp_path, monkeypatch, form):
     else:
         content = TEXTS.get(form, TEXTS["CRLF"]).encode("utf-16" if form == "UTF-16" else "utf-8")
         path.write_bytes(gzip.compress(content) if form == "gzip" else content)
-    is_noted = form in ("quoted lines", "CRLF", "CR", "gzip", "UTF-16")
-    whole = read_dataset(path, Roles(ignore=("note",) * is_noted))
+    are_counters = form in ("quoted lines", "CRLF", "CR", "gzip", "UTF-16", "parquet")
+    features = ("c1", "c2", "c3") if form == "npy" else ("a", "b") * are_counters
+    whole = read_dataset(path, Roles(features=features))
     for cells in (13, 17, 24):
         monkeypatch.setattr(table, "CHUNK_CELLS", cells)
         chunks = list(read_chunks(path, Roles(features=whole.feature_names)))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hls4ml_flow.data.columns import check_width, is_timestamp, number_in
-from hls4ml_flow.data.messages import list_names
 from hls4ml_flow.errors import FlowError
 
 Row = Sequence[str]
@@ -58,7 +57,9 @@ def find_layout(rows: Sequence[Row], origin: str) -> Layout:
                 raise _header_or_data(cells, origin)
             break
         # Of two rows with as many names, an empty row between them makes the first a title.
-        is_set_apart = names == most_names > 0 and not any(rows[position - 1])
+        is_set_apart = names == most_names > 0 and not (
+            any(rows[position - 1]) or _are_units(cells)
+        )
         if (names > most_names or is_set_apart) and not _is_title(row, measured, width):
             header, most_names = position, names
     if header is None:
@@ -78,14 +79,18 @@ def _below_header(rows: Sequence[Row], header: int, measured: Sequence[int], ori
     cells = [rows[below][at] for at in measured if at < len(rows[below])]
     if below == header or any(map(_is_value, cells)) or not any(map(_is_name, cells)):
         return header + 1
-    # Dashes alone are a row of missing values.
-    if all(map(_UNIT.fullmatch, cells)) and {*cells} - {"", "-"}:
+    if _are_units(cells):
         return below + 1
+    first, second = (", ".join(rows[at])[:60] for at in (header, below))
     raise FlowError(
-        f"{origin} has two rows of words above its numbers, {list_names(rows[header], 4)!r} and "
-        f"{list_names(rows[below], 4)!r}. Keep the one that names the columns, and remove the "
-        "title, units or other words."
+        f"{origin} has two rows of words above its numbers, {first!r} and {second!r}. Keep the "
+        "one that names the columns, and remove the title, units or other words."
     )
+
+
+def _are_units(cells: Row) -> bool:
+    """Dashes alone may be missing values."""
+    return all(map(_UNIT.fullmatch, cells)) and bool({*cells} - {"", "-"})
 
 
 def refuse_footer(last: Row, first_rows: Sequence[Row], origin: str) -> None:

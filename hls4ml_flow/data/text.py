@@ -73,7 +73,7 @@ def read_text(path: Path, scratch: Scratch, most_cells: int | None) -> Iterator[
         body = scratch.new_file()
         with body.open("w", encoding="utf-8", newline="") as file:
             file.writelines([_tidied(text, separator), "\n" * bool(text)])
-        last_row = _cells(text[text.rfind("\n") + 1 :], separator)
+        last_line = text[text.rfind("\n") + 1 :]
         count, text = text.count("\n") + bool(text), ""
         cells = scratch.database.sql(
             f"FROM read_csv({scratch.literal(body)}, auto_detect=false, header=false, "
@@ -89,7 +89,8 @@ def read_text(path: Path, scratch: Scratch, most_cells: int | None) -> Iterator[
                 f"the {width} cells of the others: the file is cut short, or has a stray separator "
                 "or quote. Complete or remove that line."
             ) from error
-        refuse_footer(last_row, first_rows, str(path))
+        if last_line.count('"') % 2 == 0:  # Otherwise it is the end of a cell of several lines.
+            refuse_footer(_cells(last_line, separator), first_rows, str(path))
         yield Table(str(path), columns, has_header=header is not None, encoding=encoding)
         start += count
         if most_cells:
