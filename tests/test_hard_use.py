@@ -1,6 +1,7 @@
 """Hostile names, kills, full disks, builds that collide, and folders that were tampered with."""
 
 import csv
+import hashlib
 import json
 import re
 import shutil
@@ -16,7 +17,7 @@ from browser import open_page
 from hls4ml_flow.models.dense import random_layers, save_onnx
 from test_updates import compile_c
 
-from hls4ml_flow import FlowError, build, ip, project, score, tools, verify
+from hls4ml_flow import FlowError, build, ip, project, score, tools, train, verify
 from hls4ml_flow.commands import verify as verify_command
 from hls4ml_flow.importers.keras.runtime import need
 from hls4ml_flow.importers.opening import naming_damage
@@ -282,6 +283,13 @@ def test_edited_rtl_is_listed_and_its_package_is_stale_until_made_again(small_bu
     assert found == (edited, None, ["ip/ lacks the edits in rtl/. Run `hls4ml-flow ip`."])
     ip(small_build)
     assert audit(design) == (edited, None, [])
+
+
+def test_the_report_names_the_data_that_trained_the_model(small, tmp_path):
+    train(small / "rows.csv", tmp_path / "model", condition="mode", hidden=[4], steps=20)
+    page = (build(tmp_path / "model", tmp_path / "build").folder / "report.html").read_text()
+    assert "rows.csv" in page
+    assert hashlib.sha256((small / "rows.csv").read_bytes()).hexdigest() in page
 
 
 def test_a_changed_model_and_an_old_bitstream_are_stale(small, tmp_path, cli):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hls4ml_flow.boards.catalogue import FAMILIES, Board
 from hls4ml_flow.boards.needs import boards_that_fit, needs_of
+from hls4ml_flow.console import duration
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.quantize.monitor import FixedMonitor
 from hls4ml_flow.verilog.budget import (
@@ -73,8 +74,8 @@ class Sizer:
             raise FlowError(
                 f"No design that fits the {board.title} scores a row in {cycles:,} cycles. The "
                 f"quickest takes {quickest.cycles:,} (estimated): at {clock_mhz:g} MHz that is "
-                f"{quickest.cycles / clock_mhz:.4g} us, or {rate:,.0f} rows a second. Allow that "
-                "much time, raise --clock, or choose a larger board."
+                f"{duration(quickest.cycles, clock_mhz)}, or {rate:,.0f} rows a second. Allow "
+                "that much time, raise --clock, or choose a larger board."
             )
         leanest = self.of_shape(Shape(lanes=1, terms=1, ways=1), True).assembly.layout
         raise too_large("Even the leanest design", leanest, board, "Use a smaller model")

@@ -16,6 +16,7 @@ from hls4ml_flow.data.sources import Source
 from hls4ml_flow.data.table import read_dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.regimes import BETWEEN
+from hls4ml_flow.report.manifest import hashed_inputs
 from hls4ml_flow.threads import one_blas_thread
 from hls4ml_flow.training.fitting import fit
 from hls4ml_flow.training.folder import TrainedModel, save_model_folder
@@ -81,7 +82,8 @@ def train(
             refuse_shared(dataset.excerpts.recordings, extra.excerpts.recordings)
         held_out = np.arange(len(dataset) + len(extra)) >= len(dataset)
         dataset = _joined(dataset, clipped_as_faulty(extra))
-    trained = fit(dataset, roles, options, held_out)
+    inputs = hashed_inputs({"training data": data, "calibration data": calibration}, expanded(out))
+    trained = fit(dataset, roles, options, held_out).replace(inputs=inputs)
     save_model_folder(trained, dataset, expanded(out))
     _report(trained, expanded(out))
     return trained
