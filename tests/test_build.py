@@ -152,7 +152,7 @@ def test_options_come_from_a_toml_file_unless_given(small, tmp_path, cli):
         f"max_bits = 4\nout = '{tmp_path / 'out'}'\n"
     )
     status, output = cli("build", small / "model.onnx", "--config", settings, "--max-bits", "20")
-    assert status == 0 and "on 1 multipliers" in output
+    assert status == 0 and "on 1 multiplier." in output
     settings.write_text("[build]\nmultiplers = 1\n")
     status, output = cli("build", small / "model.onnx", "--config", settings)
     assert status == 2 and "multiplers" in output

@@ -85,12 +85,8 @@ def test_a_broken_sensor_never_reads_as_healthy(design, using):
     table["x"][-320:] = hiss
     scores = score(design.folder, table, using=using)
     status = dict(zip(scores["start"], scores["status"], strict=True))
-    assert [status[start] for start in (224, 352, 608, 768)] == [
-        "ok",
-        "invalid",
-        "invalid",
-        "saturated",
-    ]
+    assert [status[start] for start in (352, 608, 768)] == ["invalid", "invalid", "saturated"]
+    assert status[224] == "calibrating" and scores["score"][224 // 32] > 0
     assert scores["alarm"][-9:].all() and not scores["alarm"][:9].any()
 
 

@@ -11,7 +11,7 @@ from hls4ml_flow.quantize.fitting import Fitter, Plan
 from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.quantize.network import FixedNetwork, FixedTable
 from hls4ml_flow.quantize.sensitivity import Calibration
-from hls4ml_flow.quantize.trials import Trials
+from hls4ml_flow.quantize.trials import ENOUGH_ROWS, Trials
 from hls4ml_flow.quantize.widths import FEWEST_BITS, WEIGHTS_FOR_A_WIDTH
 
 _FAULT_MARGIN, _LEAST_MARGIN = 0.65, 0.8
@@ -66,7 +66,8 @@ class Narrowing:
         samples, blend_margin = trials.samples, _BLEND_MARGIN * trials.margin
         finest = fitter.plan(nearest)
         # A steep row can spend the tolerance on input rounding alone, and few rows may show none.
-        for _ in range(min(_MOST_ADDED_BITS, max_bits - nearest.value_bits)):
+        most_added = _MOST_ADDED_BITS if trials.fewest_rows < ENOUGH_ROWS else 0
+        for _ in range(min(most_added, max_bits - nearest.value_bits)):
             network = trials.network(nearest, finest)
             if all(
                 trials.load(network, s) <= _LEFT_TO_VALUES * blend_margin for s in samples.blends

@@ -21,7 +21,7 @@ from hls4ml_flow.quantize.samples import Sample, draw_samples, extents, ranges_o
 
 _MARGIN_ROWS, _MARGINS = (100, 1000), (0.4, 0.65)
 """By the rows seen in a condition, the share of the tolerance that leaves room for unseen ones."""
-_ROWS_TO_FIT, _ROWS_TO_FIT_LARGE, _MOST_USES = 200, 75, 2
+ENOUGH_ROWS, _ENOUGH_IF_LARGE, _MOST_USES = 200, 75, 2
 _LARGE = 2**16
 """In weights. From here on, their memory decides which parts a design fits."""
 _INPUT_FILL, _GAIN_STEPS = 0.99, 16
@@ -72,14 +72,18 @@ class Trials:
         has_rows = any(sample.in_range(self.monitor).any() for sample in samples)
         return has_rows and bool(fittable_layers(self.monitor.network))
 
+    @property
+    def fewest_rows(self) -> int:
+        """Of those that the search sees in a condition."""
+        return min((len(sample.inputs) for sample in self.samples.rows), default=0)
+
     def fitting_is_safe(self) -> bool:
         """Weights that are fitted to few rows can fail on unseen ones. Those that a row uses many
         times fit slowly and least well, and fill little memory."""
         network = self.monitor.network
         weights = sum(layer.weights.size for layer in fittable_layers(network))
-        fewest = min((len(sample.inputs) for sample in self.samples.rows), default=0)
-        needed = _ROWS_TO_FIT_LARGE if weights >= _LARGE else _ROWS_TO_FIT
-        return fewest >= needed and network.macs() <= _MOST_USES * weights
+        needed = _ENOUGH_IF_LARGE if weights >= _LARGE else ENOUGH_ROWS
+        return self.fewest_rows >= needed and network.macs() <= _MOST_USES * weights
 
     def input_gain(self) -> float:
         """The gain with which the input fills its range, and so is rounded most finely."""
