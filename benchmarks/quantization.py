@@ -22,6 +22,7 @@ from hls4ml_flow.network.graph import INPUT
 from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.quantize.search import MAX_BITS, MIN_BITS, cheapest_nearest
 from hls4ml_flow.quantize.trials import Trials
+from hls4ml_flow.threads import one_blas_thread
 from hls4ml_flow.training.options import PLAIN
 from hls4ml_flow.verification.design import Design, open_build
 from hls4ml_flow.verification.reference import ReferenceGate
@@ -128,8 +129,9 @@ def build_times(models: Path, scratch: Path) -> Iterator[Line]:
     yield from growth("rows", counts, [untrained([14, 32, 4, 32, 14], count) for count in counts])
 
 
+@one_blas_thread()
 def rate(run: Callable[[], object], rows: int) -> float:
-    """Rows for each second of CPU time, in the best of five runs."""
+    """Rows for each second of CPU time, in the best of five runs, with `score`'s threads."""
     seconds = []
     for _ in range(5):
         start = time.process_time()
@@ -192,7 +194,8 @@ def main() -> int:
             table(heads, savings(models, scratch)),
             table(("`build`", "CPU time", "Target"), build_times(models, scratch)),
             table(
-                ("Rows a second", "C simulation", "Reference", "`score`", "Target"), speeds(scratch)
+                ("Rows a second", "C simulation", "Reference", "`score`", "Reference's target"),
+                speeds(scratch),
             ),
         ]
     return 0 if all(met) else 1
