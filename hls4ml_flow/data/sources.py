@@ -49,7 +49,7 @@ Source: TypeAlias = (
 SIGNAL_SUFFIXES = (".wav", ".flac", ".mat", ".tdms")
 """Formats that hold waveforms and nothing else."""
 CHUNK_CELLS = 2**21
-_CHUNKS_IN_A_QUERY = 4
+_CHUNKS_IN_A_QUERY = 2
 
 
 def files_in(source: Source) -> list[Path]:
@@ -224,6 +224,9 @@ def _read_npz(path: Path, _: Scratch, most_cells: int | None) -> Iterator[Table]
 
 def _read_parquet(path: Path, scratch: Scratch, most_cells: int | None) -> Iterator[Table]:
     (link := scratch.new_file()).symlink_to(path.resolve())
+    # These would hold whole row groups in memory.
+    scratch.database.execute("SET disable_parquet_prefetching = true")
+    scratch.database.execute("SET enable_external_file_cache = false")
     query = f"FROM read_parquet({scratch.literal(link)}, hive_partitioning=false)"
     count, width = scratch.database.sql(query).shape
     check_width(width, str(path))
