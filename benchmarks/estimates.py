@@ -15,6 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 from hls4ml_flow.models import machine
 from hls4ml_flow.models.dense import random_layers, save_onnx
@@ -32,7 +33,8 @@ from hls4ml_flow.boards.project import Project
 from hls4ml_flow.boards.toolchains import write_project
 from hls4ml_flow.boards.uart_top import TOP
 from hls4ml_flow.console import console
-from hls4ml_flow.tools import cache_folder
+from hls4ml_flow.sources import FIRMWARE
+from hls4ml_flow.tools import cache_folder, find_tool
 from hls4ml_flow.verification.design import Design, rtl_digest
 from hls4ml_flow.verification.simulate import run_rtl
 from hls4ml_flow.verilog.synthesis import synthesise, xc7_area
@@ -188,7 +190,10 @@ class Bench:
 
 
 def remembered(measure: Callable[[Design], Any], design: Design) -> Any:
-    name = f"{measure.__name__}-{design.record.board}-{rtl_digest(design.folder)}.json"
+    # A board's project adds the bridge and a top to the build's own RTL.
+    sources = [path for part in ("uart", "templates") for path in (FIRMWARE / part).glob("*.*")]
+    key = [design.record.board, rtl_digest(design.folder), find_tool("yosys").version]
+    name = f"{measure.__name__}-{joblib.hash([*key, *map(Path.read_bytes, sorted(sources))])}.json"
     if not (path := cache_folder() / "measurements" / name).exists():
         path.parent.mkdir(exist_ok=True)
         path.write_text(json.dumps(measure(design)))

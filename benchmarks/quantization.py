@@ -154,7 +154,7 @@ def command_rate(design: Design, rows: Dataset, scratch: Path) -> float:
     return len(many) / cost.seconds
 
 
-def speed(name: str, design: Design, scratch: Path) -> Line:
+def speed(name: str, design: Design, scratch: Path) -> Iterator[Line]:
     """The reference starts from raw rows and ends in alarms. hls4ml has only the network to run."""
     fixed, rows, network = design.fixed, design.rows(), design.fixed.network
     rows = rows.take(np.arange(_TIMED_CELLS // network.inputs) % len(rows))
@@ -168,18 +168,19 @@ def speed(name: str, design: Design, scratch: Path) -> Line:
         raise SystemExit(f"The C simulation of {name} differs from the integer reference.")
     theirs = rate(lambda: graph.predict(floats), len(few))
     ours = rate(lambda: fixed.read(rows), len(rows))
-    command = command_rate(design, rows, scratch)
-    found = (f"{round(rate):,} ({rate / theirs:.0f}×)" for rate in (ours, command))
-    cells = name, round(theirs), *found, f"{LEAST_SPEED_UP}×"
-    return cells, ours >= LEAST_SPEED_UP * theirs
+    for what, found in (("reference", ours), ("`score`", command_rate(design, rows, scratch))):
+        cells = name, what, round(found), round(theirs), f"{found / theirs:.0f}", LEAST_SPEED_UP
+        yield cells, found >= LEAST_SPEED_UP * theirs
 
 
 def speeds(scratch: Path) -> Iterator[Line]:
-    yield speed("FD002, 14-32-4-32-14", open_build(scratch / "fd002"), scratch)
+    yield from speed("FD002, 14-32-4-32-14", open_build(scratch / "fd002"), scratch)
     model = save_onnx(random_layers([64, 32, 8, 32, 64]), scratch / "model.onnx")
     rows = np.random.default_rng(0).normal(size=(2000, 64))
-    yield speed("Untrained 64-32-8-32-64", build(model, scratch / "middle", data=rows), scratch)
-    yield speed("ad01", open_build(scratch / "ad01"), scratch)
+    yield from speed(
+        "Untrained 64-32-8-32-64", build(model, scratch / "middle", data=rows), scratch
+    )
+    yield from speed("ad01", open_build(scratch / "ad01"), scratch)
 
 
 def main() -> int:
@@ -194,7 +195,7 @@ def main() -> int:
             table(heads, savings(models, scratch)),
             table(("`build`", "CPU time", "Target"), build_times(models, scratch)),
             table(
-                ("Rows a second", "C simulation", "Reference", "`score`", "Reference's target"),
+                ("Model", "Timed", "Rows a second", "C simulation", "Times", "Target"),
                 speeds(scratch),
             ),
         ]

@@ -261,6 +261,14 @@ def test_the_front_end_applies_the_gain_that_fills_the_input(small_original, tri
     assert network.input_words(np.array([peak]))[0] < rails(network.bits)[1]
 
 
+def test_an_update_scales_its_input_down_into_a_narrower_range(small_original, trials):
+    design = open_build(small_original)
+    network = design.fixed.network
+    narrower = network.replace(fractions=network.fractions | {INPUT: network.fractions[INPUT] + 3})
+    gain = Trials(design.monitor, design.rows(), 0.01, 0, narrower).input_gain()
+    assert gain == pytest.approx(trials.input_gain() / 8, abs=1 / 16)
+
+
 def test_the_faults_that_judge_are_not_those_that_are_fitted(trials):
     samples = trials.samples
     fitted = {row.tobytes() for sample in samples.fitted for row in sample.inputs}

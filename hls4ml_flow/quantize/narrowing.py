@@ -19,8 +19,9 @@ _FAULT_MARGIN, _LEAST_MARGIN = 0.65, 0.8
 _BLEND_MARGIN = 0.7
 """Of the rows' margin. Among a hundred unseen rows, two steep ones decide the 99th percentile."""
 _ABOVE_WIDEST = 1.5
-_LEFT_TO_VALUES, _MOST_ADDED_BITS = 0.35, 3
+_LEFT_TO_VALUES, _LEFT_AT_DSP_WIDTH, _MOST_ADDED_BITS = 0.35, 0.7, 3
 """Values widen until they take only this share of the stand-ins' margin."""
+DSP_BITS = 18
 _STEPS_IN_A_BIT, _MOST_SAVED_BITS = 4, 5
 _PATIENCE = 4
 """Roundings differ by more than a step is worth, so the search ends after this many failures."""
@@ -65,15 +66,8 @@ class Narrowing:
     def __init__(self, trials: Trials, fitter: Fitter, nearest: Precision, max_bits: int) -> None:
         samples, blend_margin = trials.samples, _BLEND_MARGIN * trials.margin
         finest = fitter.plan(nearest)
-        # A steep row can spend the tolerance on input rounding alone, and few rows may show none.
-        most_added = _MOST_ADDED_BITS if trials.fewest_rows < ENOUGH_ROWS else 0
-        for _ in range(min(most_added, max_bits - nearest.value_bits)):
-            network = trials.network(nearest, finest)
-            if all(
-                trials.load(network, s) <= _LEFT_TO_VALUES * blend_margin for s in samples.blends
-            ):
-                break
-            nearest = nearest.replace(value_bits=nearest.value_bits + 1)
+        if trials.fewest_rows < ENOUGH_ROWS:
+            nearest = _with_room_for_steep_rows(trials, nearest, finest, max_bits)
         self._trials, self._fitter, self._nearest = trials, fitter, nearest
         plain = trials.network(nearest)
         limits = [(sample, _FAULT_MARGIN) for sample in samples.faults]
@@ -150,6 +144,19 @@ class Narrowing:
                 break
             precision = precision.replace(value_bits=bits)
         return plan._replace(precision=precision)
+
+
+def _with_room_for_steep_rows(
+    trials: Trials, precision: Precision, plan: Plan, max_bits: int
+) -> Precision:
+    """Such a row can spend the tolerance on input rounding alone, and few rows may show none."""
+    for _ in range(min(_MOST_ADDED_BITS, max_bits - precision.value_bits)):
+        share = _LEFT_AT_DSP_WIDTH if precision.value_bits == DSP_BITS else _LEFT_TO_VALUES
+        network, limit = trials.network(precision, plan), share * _BLEND_MARGIN * trials.margin
+        if all(trials.load(network, sample) <= limit for sample in trials.samples.blends):
+            break
+        precision = precision.replace(value_bits=precision.value_bits + 1)
+    return precision
 
 
 def _table_storage(network: FixedNetwork) -> int:

@@ -13,14 +13,13 @@ from hls4ml_flow.quantize.blame import layer_errors, worst_layer
 from hls4ml_flow.quantize.fitting import fittable_layers
 from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.quantize.monitor import FixedMonitor
-from hls4ml_flow.quantize.narrowing import Narrowing, best_fit, fitter_for, narrowest
+from hls4ml_flow.quantize.narrowing import DSP_BITS, Narrowing, best_fit, fitter_for, narrowest
 from hls4ml_flow.quantize.network import FixedDense, FixedNetwork
 from hls4ml_flow.quantize.trials import Trials
 from hls4ml_flow.records import Ints
 
 MAX_BITS = 25
 MIN_BITS = 4
-_DSP_BITS = 18
 _GRID_MARGIN_BITS = 3
 """Rounding can flip a trained quantizer's step: rare and large, so a sample understates it."""
 
@@ -125,7 +124,7 @@ def cheapest_nearest(trials: Trials, max_bits: int) -> Precision:
     options = [(v, weights_for(v)) for v in range(fewest, min(fewest + 2, max_bits) + 1)]
     value_bits, weight_bits = min(
         options,
-        key=lambda o: (-(-o[0] // _DSP_BITS) * -(-o[1] // _DSP_BITS), o[0] + 1.5 * o[1]),
+        key=lambda o: (-(-o[0] // DSP_BITS) * -(-o[1] // DSP_BITS), o[0] + 1.5 * o[1]),
     )
     table_bits = narrowest(lambda t: passes(value_bits, weight_bits, t), MIN_BITS, value_bits + 1)
     return Precision(value_bits=value_bits, weight_bits=weight_bits, table_bits=table_bits)

@@ -95,7 +95,7 @@ class Trials:
         reach = 2.0 ** (like.bits - 1 - like.fractions[INPUT] if like else np.frexp(peak)[1])
         # In few bits, so that the front end applies it exactly to features that it does not scale.
         gain = np.floor(_GAIN_STEPS * _INPUT_FILL * reach / peak) / _GAIN_STEPS
-        return float(np.clip(gain, 0.5, like.input_gain) if like else max(1, gain))
+        return float(np.clip(gain, 1 / _GAIN_STEPS, like.input_gain) if like else max(1, gain))
 
     def failures(self, network: FixedNetwork, sample: Sample, share: float) -> list[str]:
         """Under this share of the tolerance."""

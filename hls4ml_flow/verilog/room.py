@@ -30,10 +30,10 @@ _REMEDIES = {
 }
 
 
-def misfit(cause: str, remedy: str = _SAME_SHAPE) -> FlowError:
+def misfit(cause: str, remedy: str = _SAME_SHAPE, how: str = "") -> FlowError:
     return FlowError(
         f"The model does not fit the deployed hardware: {cause}. {remedy}, or build without --like "
-        "and deploy a new bitstream."
+        f"{how}and deploy a new bitstream."
     )
 
 
@@ -157,5 +157,5 @@ def _varying_bits(image: Image, struct: str, reach: Mapping[str, int]) -> NDArra
 def _differing(name: str, needed: int | str, present: int | str) -> FlowError:
     cause = f"its {name.lower().replace('_', ' ')} must be {needed}, and the hardware has {present}"
     if name.endswith("_BITS"):
-        return misfit(cause, "Train it on data more like the first")
+        return misfit(cause, "Train it on data more like the first", "but with more --spare-bits, ")
     return misfit(cause, _REMEDIES.get(name, _SAME_SHAPE))
