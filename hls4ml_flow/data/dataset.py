@@ -144,8 +144,8 @@ class Dataset:
         """In order of first appearance. Rows of no machine are under an empty name."""
         return [""] if self.units is None else [*distinct(self.units).values]
 
-    def machine_numbers(self) -> Ints:
-        """Each row's machine, numbered in order of first appearance."""
-        if self.units is None:
+    def machine_numbers(self, apart: bool = True) -> Ints:
+        """Each row's machine, numbered in order of first appearance. Unless `apart`, all are 0."""
+        if self.units is None or not apart:
             return np.zeros(len(self), np.int64)
         return distinct(self.units).position

@@ -74,7 +74,7 @@ class FrontEnd(Record):
 
     def machine_numbers(self, dataset: Dataset) -> Ints:
         """Without state for each machine, the hardware cannot tell them apart."""
-        return dataset.machine_numbers() if self.has_state else np.zeros(len(dataset), np.int64)
+        return dataset.machine_numbers(apart=self.has_state)
 
     def contribution_names(self) -> list[str]:
         """A feature's name, with how many rows back it lies if that is not the newest."""

@@ -6,6 +6,9 @@ from numpy.typing import ArrayLike
 from hls4ml_flow.network.graph import Rounding
 from hls4ml_flow.records import Floats, Ints
 
+DSP_BITS = 18
+"""Of the factors that one DSP block takes."""
+
 
 def to_integers(values: Floats, fraction: int | Ints) -> Ints:
     """Round to nearest, halves upward. The result must fit 63 bits."""

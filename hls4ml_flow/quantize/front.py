@@ -83,7 +83,7 @@ class FixedFront(Record):
             _to_words(np.floor(on_grid), 0),
             features,
             ~dataset.complete(),
-            dataset.machine_numbers() if self.has_state else np.zeros(len(dataset), np.int64),
+            dataset.machine_numbers(apart=self.has_state),
         )
 
     def regime(self, words: Words) -> Ints:

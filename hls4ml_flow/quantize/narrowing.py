@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hls4ml_flow.network.graph import every_node
-from hls4ml_flow.quantize.arithmetic import signed_bits
+from hls4ml_flow.quantize.arithmetic import DSP_BITS, signed_bits
 from hls4ml_flow.quantize.fitting import Fitter, Plan
 from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.quantize.network import FixedNetwork, FixedTable
@@ -21,7 +21,6 @@ _BLEND_MARGIN = 0.7
 _ABOVE_WIDEST = 1.5
 _LEFT_TO_VALUES, _LEFT_AT_DSP_WIDTH, _MOST_ADDED_BITS = 0.35, 0.7, 3
 """Values widen until they take only this share of the stand-ins' margin."""
-DSP_BITS = 18
 _STEPS_IN_A_BIT, _MOST_SAVED_BITS = 4, 5
 _PATIENCE = 4
 """Roundings differ by more than a step is worth, so the search ends after this many failures."""

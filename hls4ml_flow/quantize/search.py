@@ -8,12 +8,12 @@ from hls4ml_flow.data.dataset import Dataset
 from hls4ml_flow.errors import FlowError
 from hls4ml_flow.monitor.monitor import Monitor
 from hls4ml_flow.network.graph import Dense, every_node
-from hls4ml_flow.quantize.arithmetic import signed_bits
+from hls4ml_flow.quantize.arithmetic import DSP_BITS, signed_bits
 from hls4ml_flow.quantize.blame import layer_errors, worst_layer
 from hls4ml_flow.quantize.fitting import fittable_layers
 from hls4ml_flow.quantize.formats import Precision
 from hls4ml_flow.quantize.monitor import FixedMonitor
-from hls4ml_flow.quantize.narrowing import DSP_BITS, Narrowing, best_fit, fitter_for, narrowest
+from hls4ml_flow.quantize.narrowing import Narrowing, best_fit, fitter_for, narrowest
 from hls4ml_flow.quantize.network import FixedDense, FixedNetwork
 from hls4ml_flow.quantize.trials import Trials
 from hls4ml_flow.records import Ints

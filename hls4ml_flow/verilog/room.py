@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hls4ml_flow.errors import FlowError
+from hls4ml_flow.quantize.arithmetic import DSP_BITS
 from hls4ml_flow.verilog.images import Image, Parameters
 from hls4ml_flow.verilog.instructions import layout
 from hls4ml_flow.verilog.program import Program
@@ -19,7 +20,6 @@ from hls4ml_flow.verilog.weights import (
     low_memories,
 )
 
-_DSP_BITS = 18
 _SAME_SHAPE = "Train it with the same layers and options"
 _REMEDIES = {
     "BASELINE_ROWS": "Train it with the same --baseline-rows",
@@ -57,7 +57,7 @@ class Room:
 
     def factor_bits(self, name: str, needed: int, spare: int) -> int:
         """For a multiplier's input, where room that nobody asked for must not cost a DSP block."""
-        return self.bits(name, needed, min(spare, -needed % _DSP_BITS))
+        return self.bits(name, needed, min(spare, -needed % DSP_BITS))
 
     def check(self, parameters: Parameters) -> Parameters:
         """What has no room to vary must be as it was deployed."""
